@@ -1,0 +1,1 @@
+//! What the admin commands find out and do.

@@ -1,0 +1,111 @@
+//! What an admin asks of a pool.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::MachineIdNamespaceStatus;
+
+/// A pool of machine ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "machineid.dev",
+    version = "v1alpha1",
+    kind = "MachineIdNamespace",
+    shortname = "midns",
+    status = "MachineIdNamespaceStatus",
+    doc = "A pool of machine ids."
+)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineIdNamespaceSpec {
+    /// The width of an id. It may grow, never shrink.
+    pub machine_bits: u8,
+    /// The namespace in ZooKeeper. Defaults to the pool's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cosid_namespace: Option<String>,
+    /// How long an unrenewed CosId lease is left alone.
+    pub expire_after: String,
+    /// How long an id rests when its holder's end is unproven.
+    pub quarantine: String,
+    /// The pause between one holder's end and the next one's start.
+    pub reuse_delay: String,
+    /// Ids kept for hand-configured machines.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reserved: Vec<IdRange>,
+    /// The Kubernetes namespaces that may draw from the pool. Defaults to all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
+    /// Variables besides MACHINE_ID.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<Variable>,
+}
+
+impl Default for MachineIdNamespaceSpec {
+    fn default() -> Self {
+        Self {
+            machine_bits: 10,
+            cosid_namespace: None,
+            expire_after: "5m".into(),
+            quarantine: "5m".into(),
+            reuse_delay: "5s".into(),
+            reserved: Vec::new(),
+            namespace_selector: None,
+            env: Vec::new(),
+        }
+    }
+}
+
+impl MachineIdNamespaceSpec {
+    /// The highest id of the pool.
+    pub fn max_id(&self) -> u32 {
+        (1 << self.machine_bits.min(31)) - 1
+    }
+}
+
+impl MachineIdNamespace {
+    /// The pool's namespace in ZooKeeper.
+    pub fn cosid_namespace(&self) -> String {
+        self.spec.cosid_namespace.clone().unwrap_or_else(|| self.name_any())
+    }
+}
+
+/// The ids from one to another, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct IdRange {
+    /// The first id.
+    pub from: u32,
+    /// The last id.
+    pub to: u32,
+}
+
+/// An environment variable that holds the id or a slice of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Variable {
+    /// The variable's name.
+    pub name: String,
+    /// The slice. Defaults to the whole id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bits: Option<Bits>,
+}
+
+/// A run of an id's bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Bits {
+    /// The position of the lowest bit, from 0.
+    pub offset: u8,
+    /// How many bits.
+    pub width: u8,
+}
+
+impl Bits {
+    /// The bits of an id that the slice shows.
+    pub fn mask(self) -> u32 {
+        (((1_u64 << self.width.min(32)) - 1) << self.offset.min(32)) as u32
+    }
+
+    /// The slice's value in `id`.
+    pub fn of(self, id: u32) -> u32 {
+        (id & self.mask()).checked_shr(self.offset.into()).unwrap_or(0)
+    }
+}

@@ -1,0 +1,1 @@
+//! Gathers facts about pods and leases, decides, and applies the decisions.

@@ -1,0 +1,1 @@
+//! An active/standby election on ZooKeeper.

@@ -1,0 +1,1 @@
+//! Machine id leases in CosId's ZooKeeper format.
