@@ -18,6 +18,15 @@ pub enum Error {
     /// No answer came. A write may or may not have been applied.
     #[error("no answer from ZooKeeper about {path} ({cause}); check that it is reachable and has a quorum")]
     Unknown { path: String, cause: String },
+    /// No session was opened, and a later attempt may succeed.
+    #[error("cannot connect to ZooKeeper: {cause}")]
+    Unreachable { cause: String },
+    /// No session was opened, or it was ended, because the server did not accept who we are.
+    #[error(
+        "ZooKeeper rejected the credentials, or requires some; check --zookeeper-auth, \
+         --zookeeper-username-file and --zookeeper-password-file"
+    )]
+    Unauthenticated,
 }
 
 impl Error {
@@ -40,9 +49,24 @@ impl Error {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Conflict { .. } => "conflict",
-            Self::Denied { .. } => "denied",
+            Self::Denied { .. } | Self::Unauthenticated => "denied",
+            Self::Unreachable { .. } => "unreachable",
             Self::Invalid { .. } => "invalid",
             Self::Unknown { .. } => "unknown",
         }
+    }
+}
+
+/// A setting that is missing or malformed, or that names a file which is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("--{flag} (MACHINEID_{}): {problem}", flag.to_uppercase().replace('-', "_"))]
+pub struct SettingError {
+    flag: &'static str,
+    problem: String,
+}
+
+impl SettingError {
+    pub(super) fn new(flag: &'static str, problem: impl ToString) -> Self {
+        Self { flag, problem: problem.to_string() }
     }
 }

@@ -1,11 +1,20 @@
 //! ZooKeeper sessions whose calls have deadlines and tell a refusal from an unknown outcome.
 
+mod acl;
+mod address;
+mod connector;
+mod credentials;
 mod error;
 mod metrics;
 mod op;
 mod session;
+mod settings;
+mod tls;
 
-pub use error::Error;
+pub use connector::Connector;
+pub use credentials::Auth;
+pub use error::{Error, SettingError};
 pub use metrics::Metrics;
 pub use op::{Node, Op};
 pub use session::Session;
+pub use settings::Settings;

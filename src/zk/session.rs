@@ -37,6 +37,20 @@ impl Session {
         Acls::new(&self.acl)
     }
 
+    /// Drops this handle and waits until the session has ended, and its ephemeral nodes with it.
+    ///
+    /// Returns false if it still stands after the deadline: a clone is alive, or no server answers.
+    pub async fn close(self) -> bool {
+        let (mut watcher, deadline) = (self.client.state_watcher(), self.deadline);
+        drop(self);
+        let ended = async {
+            while !watcher.state().is_terminated() {
+                watcher.changed().await;
+            }
+        };
+        tokio::time::timeout(deadline, ended).await.is_ok()
+    }
+
     /// Awaits a call of the client about `path` under the deadline.
     pub async fn call<T>(
         &self,

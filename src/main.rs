@@ -1,0 +1,5 @@
+//! The `machineid` program.
+
+fn main() -> std::process::ExitCode {
+    machineid::cli::main()
+}
