@@ -1,0 +1,78 @@
+//! etcd and an API server on loopback, with no node.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::path::Path;
+
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+
+use super::{Kubernetes, Port, Process, exchange, scratch, script};
+
+/// A control plane with RBAC, in which pods need no service account. It derefs to [`Kubernetes`].
+pub struct ControlPlane {
+    /// The API server, to kill or freeze.
+    pub api_server: Process,
+    etcd: Process,
+    kubernetes: Kubernetes,
+    ports: [Port; 3],
+    folder: TempDir,
+}
+
+impl ControlPlane {
+    /// Starts a control plane of the test's own.
+    pub async fn start() -> Self {
+        Self::start_with(&[], &[]).await
+    }
+
+    /// Starts one with more flags. `--unsafe-no-fsync=false` makes etcd's writes durable.
+    pub async fn start_with(etcd_flags: &[&str], api_server_flags: &[&str]) -> Self {
+        let folder = scratch();
+        let ports = [(); 3].map(|()| Port::reserve());
+        let [api, client, peer] = ports.each_ref().map(Port::to_string);
+        let etcd = serve("etcd", folder.path(), &[&[&*client, &peer], etcd_flags].concat());
+        // An API server that finds no etcd pauses for seconds.
+        etcd.until("listening", async || exchange(ports[1].address(), "GET /version HTTP/1.0\r\n\r\n").await)
+            .await;
+        let arguments = [&["127.0.0.1", &api, &client], api_server_flags].concat();
+        let api_server = serve("apiserver", folder.path(), &arguments);
+        let kubernetes = Kubernetes::new(folder.path().join("kubeconfig"));
+        api_server.until("ready", async || kubernetes.is_ready().await).await;
+        Self { api_server, etcd, kubernetes, ports, folder }
+    }
+
+    /// A control plane that all tests of this process share.
+    pub async fn shared() -> &'static Self {
+        static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
+        PLANE.get_or_init(Self::start).await
+    }
+
+    /// Where the API server listens.
+    pub fn address(&self) -> SocketAddr {
+        self.ports[0].address()
+    }
+
+    /// Kills the API server if it runs, starts it again, and waits until it is ready.
+    pub async fn restart_api_server(&self) {
+        self.api_server.respawn();
+        self.ready().await;
+    }
+
+    /// Starts a controller manager that runs `controllers`: `*`, or names such as `deployment,replicaset`.
+    pub fn controller_manager(&self, controllers: &str) -> Process {
+        serve("controller-manager", self.folder.path(), &["--controllers", controllers])
+    }
+}
+
+impl Deref for ControlPlane {
+    type Target = Kubernetes;
+    fn deref(&self) -> &Kubernetes {
+        &self.kubernetes
+    }
+}
+
+fn serve(server: &str, folder: &Path, arguments: &[&str]) -> Process {
+    let mut command = script(&["control-plane"], "serve");
+    command.arg(server).arg(folder).args(arguments);
+    Process::spawn(server, command)
+}

@@ -1,0 +1,24 @@
+//! Real servers for the tests. Each ends with its handle, and none outlives the test process.
+#![allow(dead_code)] // Each test binary uses a part.
+
+mod control_plane;
+mod ensemble;
+mod kubernetes;
+mod operator;
+mod port;
+mod process;
+mod proxy;
+mod tools;
+mod wait;
+mod zookeeper;
+
+pub use control_plane::ControlPlane;
+pub use ensemble::Ensemble;
+pub use kubernetes::Kubernetes;
+pub use operator::{Operator, OperatorBuilder, binary};
+pub use port::{Port, exchange, http_get};
+pub use process::{Process, Signal, scratch};
+pub use proxy::Proxy;
+pub use tools::{Output, repository, run, script, tool};
+pub use wait::{eventually, eventually_within, throughout};
+pub use zookeeper::{Backup, Chroot, ZooKeeper, session};
