@@ -1,8 +1,14 @@
 //! The custom resource, and every name that the operator puts on a pod.
 
+mod count;
+mod crd;
 pub mod names;
 mod spec;
 mod status;
+mod timings;
 
+pub use count::{InvalidCount, count};
+pub use crd::crd_yaml;
 pub use spec::{Bits, IdRange, MachineIdNamespace, MachineIdNamespaceSpec, Variable};
 pub use status::{MachineIdNamespaceStatus, QuarantinedId, Recovery, Witness};
+pub use timings::{InvalidDuration, Timings};
