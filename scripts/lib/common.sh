@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What every script starts with.
 set -euo pipefail
+shopt -s inherit_errexit 2>/dev/null || true # Too new for the bash of macOS.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 

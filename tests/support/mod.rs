@@ -1,6 +1,7 @@
 //! Real servers for the tests. Each ends with its handle, and none outlives the test process.
 #![allow(dead_code)] // Each test binary uses a part.
 
+mod cluster;
 mod control_plane;
 mod ensemble;
 mod kubernetes;
@@ -12,6 +13,7 @@ mod tools;
 mod wait;
 mod zookeeper;
 
+pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
 pub use ensemble::Ensemble;
 pub use kubernetes::Kubernetes;

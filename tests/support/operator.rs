@@ -9,9 +9,7 @@ use super::{Kubernetes, Port, Process, http_get};
 
 /// The program under test: the one that cargo built, unless `MACHINEID_TEST_BINARY` names another.
 pub fn binary() -> PathBuf {
-    std::env::var_os("MACHINEID_TEST_BINARY")
-        .unwrap_or_else(|| option_env!("CARGO_BIN_EXE_machineid").unwrap().into())
-        .into()
+    std::env::var_os("MACHINEID_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_machineid").into()).into()
 }
 
 /// One replica. As a [`Process`] it can be signalled, frozen and killed, and has a log.

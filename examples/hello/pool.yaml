@@ -1,0 +1,6 @@
+apiVersion: machineid.dev/v1alpha1
+kind: MachineIdNamespace
+metadata:
+  name: hello
+spec:
+  machineBits: 10
