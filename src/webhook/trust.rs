@@ -29,6 +29,8 @@ use super::settings::NAME;
 use super::{Metrics, Settings};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the API servers get to learn of a new bundle, which they do through a watch.
+const SETTLE: Duration = Duration::from_secs(5);
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
 const LONG_PAUSE: Duration = Duration::from_secs(60);
 
@@ -189,9 +191,8 @@ impl<'a> Keeper<'a> {
             }
             Some(waiting) => self.next = Some(waiting),
             None => {
-                // API servers learn of the bundle through a watch. Give them as long as can be spared.
-                let spare = self.serving.as_ref().map(|serving| serving.time_left(now()) / 3);
-                let wait = spare.unwrap_or_default().clamp(SHORT_PAUSE, LONG_PAUSE);
+                let can_wait = self.serving.as_ref().is_some_and(|serving| serving.time_left(now()) > SETTLE);
+                let wait = if can_wait { SETTLE } else { SHORT_PAUSE };
                 self.next = Some((stored, Instant::now() + wait));
             }
         }

@@ -4,6 +4,7 @@
 mod cluster;
 mod control_plane;
 mod ensemble;
+mod install;
 mod kubernetes;
 mod operator;
 mod port;
@@ -16,6 +17,7 @@ mod zookeeper;
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
 pub use ensemble::Ensemble;
+pub use install::Installation;
 pub use kubernetes::Kubernetes;
 pub use operator::{Operator, OperatorBuilder, binary};
 pub use port::{Port, exchange, http_get};

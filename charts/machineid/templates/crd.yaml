@@ -1,0 +1,5 @@
+{{- /* A template, because Helm never upgrades what is in a chart's crds folder. */}}
+{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
+{{- $_ := set $crd.metadata "labels" (include "machineid.labels" . | fromYaml) }}
+{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+{{- toYaml $crd }}

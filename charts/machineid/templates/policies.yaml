@@ -1,0 +1,113 @@
+{{- if .Values.admissionPolicies.enabled }}
+{{- $operator := printf "system:serviceaccount:%s:machineid" .Release.Namespace }}
+
+{{- include "machineid.policy" (dict "root" . "name" "machineid-new-pods") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  variables:
+    - name: labelled
+      expression: "'machineid.dev/namespace' in object.metadata.?labels.orValue({})"
+    - name: gated
+      expression: {{ include "machineid.gated" "object" }}
+    - name: readsId
+      expression: >-
+        {{ include "machineid.readsId" "object.spec.containers" }} ||
+        {{ include "machineid.readsId" "object.spec.?initContainers.orValue([])" }} ||
+        object.spec.?volumes.orValue([]).exists(volume,
+          volume.?downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }}) ||
+          volume.?projected.?sources.orValue([]).exists(source,
+            source.?downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }})))
+  validations:
+    - expression: variables.labelled || !(variables.gated || variables.readsId)
+      reason: Forbidden
+      message: >-
+        this pod refers to a machine id, but asks for none; add the label machineid.dev/namespace=POOL
+        (with kubectl debug --copy-to, pass --keep-labels)
+    - expression: "!variables.labelled || variables.gated"
+      reason: Forbidden
+      message: >-
+        this pod asks for a machine id, but the machineid webhook has not admitted it;
+        install the machineid chart, or remove the label machineid.dev/namespace
+    - expression: >-
+        !variables.labelled || !('machineid.dev/id' in object.metadata.labels) &&
+        !object.metadata.?annotations.orValue({}).exists(key, key.matches('^machineid[.]dev/(id|ids|not-before|bits-.*)$'))
+      reason: Forbidden
+      message: a new pod cannot bring a machine id with it; remove machineid.dev/id and the operator's other annotations
+
+{{- include "machineid.policy" (dict "root" . "name" "machineid-pod-edits") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # This selects a pod that has the label before or after the change.
+    objectSelector:
+      matchExpressions:
+        - {key: machineid.dev/namespace, operator: Exists}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: not-the-operator
+      expression: request.userInfo.username != '{{ $operator }}'
+  variables:
+    {{- range $map := list "labels" "annotations" }}
+    - name: new_{{ $map }}
+      expression: object.metadata.?{{ $map }}.orValue({})
+    - name: old_{{ $map }}
+      expression: oldObject.metadata.?{{ $map }}.orValue({})
+    - name: changed_{{ $map }}
+      expression: >-
+        variables.new_{{ $map }}.filter(key, key.startsWith('machineid.dev/') && !(key in variables.old_{{ $map }})) +
+        variables.old_{{ $map }}.filter(key, key.startsWith('machineid.dev/') &&
+          !(key in variables.new_{{ $map }} && variables.new_{{ $map }}[key] == variables.old_{{ $map }}[key]))
+    {{- end }}
+  validations:
+    - expression: >-
+        !{{ include "machineid.gated" "oldObject" }} ||
+        {{ include "machineid.gated" "object" }}
+      reason: Forbidden
+      message: >-
+        only the machineid operator lifts the gate machineid.dev/lease;
+        kubectl describe pod shows what the pod waits for
+    {{- range $map := list "label" "annotation" }}
+    - expression: size(variables.changed_{{ $map }}s) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'the {{ $map }} ' + variables.changed_{{ $map }}s[0] +
+        ' cannot be added, changed or removed on an existing pod; change the workload and replace the pod'
+    {{- end }}
+
+{{- include "machineid.policy" (dict "root" . "name" "machineid-bindings") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  {{- with .Values.admissionPolicies.trustedSchedulers }}
+  matchConditions:
+    - name: not-a-trusted-scheduler
+      expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
+  {{- end }}
+  validations:
+    - expression: >-
+        !object.metadata.?annotations.orValue({}).exists(key, key.startsWith('machineid.dev/')) &&
+        !object.metadata.?labels.orValue({}).exists(key, key.startsWith('machineid.dev/'))
+      reason: Forbidden
+      message: >-
+        a binding cannot carry machineid.dev/ labels or annotations, which would overwrite the pod's; if a
+        scheduler copies them unchanged, list it in the machineid chart's admissionPolicies.trustedSchedulers
+
+{{- include "machineid.policy" (dict "root" . "name" "machineid-debug-containers") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
+  validations:
+    - expression: >-
+        'machineid.dev/namespace' in object.metadata.?labels.orValue({}) ||
+        !{{ include "machineid.readsId" "object.spec.?ephemeralContainers.orValue([])" }}
+      reason: Forbidden
+      message: this container refers to a machine id, but its pod has none; remove the variable
+{{- end }}

@@ -1,0 +1,13 @@
+//! The CRD, the webhook, the admission policies and the chart, against a real API server.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod certificate;
+mod chart;
+mod crd;
+mod fixture;
+mod monitoring;
+mod policies;
+mod requests;
+mod webhook;
