@@ -2,30 +2,22 @@
 
 use std::time::Duration;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use crate::fixture::{PODS, Server, pod};
-use crate::support::{ControlPlane, Installation, Port, eventually};
+use crate::support::{Authority, ControlPlane, Installation, Port, eventually};
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/machineid";
 
 /// A Secret laid out as cert-manager does it, from a new authority, and when its certificate expires.
 fn supplied(lifetime: Duration) -> (Value, f64) {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let mut leaf = CertificateParams::new(["127.0.0.1".into()]).unwrap();
-    leaf.not_after = OffsetDateTime::now_utc() + lifetime;
-    let key = KeyPair::generate().unwrap();
-    let certificate = leaf.signed_by(&key, &authority).unwrap();
-    let files =
-        json!({"ca.crt": authority.pem(), "tls.crt": certificate.pem(), "tls.key": key.serialize_pem()});
+    let (authority, expiry) = (Authority::new(), OffsetDateTime::now_utc() + lifetime);
+    let (certificate, key) = authority.issue_until("webhook", &["127.0.0.1"], expiry);
+    let files = json!({"ca.crt": authority.pem(), "tls.crt": certificate, "tls.key": key});
     let secret = json!({"metadata": {"name": "supplied"}, "type": "kubernetes.io/tls", "stringData": files});
-    (secret, leaf.not_after.unix_timestamp() as f64)
+    (secret, expiry.unix_timestamp() as f64)
 }
 
 #[tokio::test]

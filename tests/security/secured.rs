@@ -4,43 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use machineid::zk::{self, Auth, Metrics, Session, Settings};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use crate::support::{Port, ZooKeeper, scratch};
+pub use crate::support::Authority;
+use crate::support::{Port, ZooKeeper, scratch, secure_zookeeper};
 
 pub const USER: &str = "ids";
 pub const PASSWORD: &str = "correct horse: battery";
-
-/// A certificate authority.
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
-
-impl Authority {
-    pub fn new() -> Self {
-        let mut params = named("authority", &[]);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
-    }
-
-    pub fn pem(&self) -> String {
-        self.0.pem()
-    }
-
-    /// A certificate and its key.
-    pub fn issue(&self, name: &str, hosts: &[&str]) -> (String, String) {
-        let key = KeyPair::generate().unwrap();
-        (named(name, hosts).signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
-    }
-}
-
-fn named(name: &str, hosts: &[&str]) -> CertificateParams {
-    let mut params =
-        CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params
-}
 
 /// A folder of files with names of their own.
 pub struct Files(TempDir);
@@ -99,21 +70,7 @@ impl Secured {
 
     pub async fn start(more: &[&str]) -> Self {
         let (authority, files, tls_port) = (Authority::new(), Files::new(), Port::reserve());
-        let (cert, key) = authority.issue("zookeeper", &["127.0.0.1"]);
-        let module = "org.apache.zookeeper.server.auth.DigestLoginModule";
-        let jaas = files.write(&format!("Server {{ {module} required user_{USER}=\"{PASSWORD}\"; }};"));
-        let mut settings = vec![
-            "serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory".to_owned(),
-            "secureClientPortAddress=127.0.0.1".into(),
-            format!("secureClientPort={tls_port}"),
-            format!("ssl.keyStore.location={}", files.write(&(key + &cert)).display()),
-            format!("ssl.trustStore.location={}", files.write(&authority.pem()).display()),
-            "ssl.hostnameVerification=false".into(),
-            "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider".into(),
-            // FIPS mode, the default of 3.9, has no DIGEST-MD5.
-            "-Dzookeeper.fips-mode=false".into(),
-            format!("-Djava.security.auth.login.config={}", jaas.display()),
-        ];
+        let mut settings = secure_zookeeper(files.0.path(), &authority, tls_port.address(), (USER, PASSWORD));
         settings.extend(more.iter().map(ToString::to_string));
         let server = ZooKeeper::start_with(&settings).await;
         server.until("the TLS port", async || tokio::net::TcpStream::connect(tls_port.address()).await).await;

@@ -3,6 +3,7 @@
 
 mod cluster;
 mod control_plane;
+mod credentials;
 mod ensemble;
 mod install;
 mod kubernetes;
@@ -16,6 +17,7 @@ mod zookeeper;
 
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
+pub use credentials::{Authority, secure_zookeeper};
 pub use ensemble::Ensemble;
 pub use install::Installation;
 pub use kubernetes::Kubernetes;
