@@ -1,0 +1,9 @@
+//! The chart from install to uninstall, on a cluster with a real kubelet.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod churn;
+mod release;
+mod secured;
+mod workload;
