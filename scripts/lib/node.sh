@@ -56,6 +56,7 @@ makeIPTablesUtilChains: false
 # Renew the node's Lease each second and restart containers soon, so that tests wait less.
 nodeLeaseDurationSeconds: 4
 nodeStatusUpdateFrequency: 2s
+volumeStatsAggPeriod: 3s
 featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 YAML
@@ -65,12 +66,16 @@ YAML
 start_node() {
   local number=$1 node=$dir/node-$1
   [[ $number =~ ^[1-9][0-9]?$ && ! -e $node ]] || die "a new node needs an unused number from 2 to 99"
+  local link=$((7000 + number))
   configure_containerd "$node" "$number"
   configure_kubelet "$node" "$number"
   start "containerd-$number" containerd --config "$node/containerd.toml"
   await "containerd (see $dir/logs)" node_ctr "$node" version
   load_image "$node" "$dir/busybox.tar"
-  start "kubelet-$number" kubelet --config "$node/kubelet.yaml" --kubeconfig "$dir/plane/kubeconfig" \
+  # Freezing this relay cuts the kubelet off from the API server.
+  start "link-$number" socat "TCP-LISTEN:$link,bind=127.0.0.1,fork,nodelay" "TCP:$node_ip:6443,nodelay"
+  kubeconfig_through "$link" "$node/kubeconfig"
+  start "kubelet-$number" kubelet --config "$node/kubelet.yaml" --kubeconfig "$node/kubeconfig" \
     --root-dir "$node/kubelet" --hostname-override "node-$number" --node-ip "$node_ip" "${@:2}"
   await "node-$number (see $dir/logs)" kubectl wait --for=condition=Ready "node/node-$number" --timeout=10s
 }

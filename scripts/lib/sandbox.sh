@@ -67,7 +67,7 @@ start() {
 
 signal() {
   [[ -f $dir/servers/$2.sh ]] || die "the cluster has no server named $2"
-  inside kill -s "$1" "$(<"$dir/servers/$2.pid")"
+  inside kill -s "$1" -- "-$(<"$dir/servers/$2.pid")"
   if [[ $1 == KILL ]]; then
     await "$2 to end" inside test ! -e "/proc/$(<"$dir/servers/$2.pid")"
     rm "$dir/servers/$2.pid"

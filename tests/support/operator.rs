@@ -7,9 +7,9 @@ use std::process::Command;
 
 use super::{Kubernetes, Port, Process, http_get};
 
-/// The program under test: the one that cargo built, unless `MACHINEID_TEST_BINARY` names another.
+/// The program under test.
 pub fn binary() -> PathBuf {
-    std::env::var_os("MACHINEID_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_machineid").into()).into()
+    env!("CARGO_BIN_EXE_machineid").into()
 }
 
 /// One replica. As a [`Process`] it can be signalled, frozen and killed, and has a log.

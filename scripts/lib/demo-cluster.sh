@@ -1,0 +1,31 @@
+# shellcheck shell=bash disable=SC2154 # scripts/demo sets work, binary and namespace.
+# The demo as root: a whole cluster, in which the operator and the example run as pods.
+
+cluster() { scripts/cluster "$1" "$work/cluster" "${@:2}"; }
+
+start_servers() { cluster up; }
+
+stop_servers() { [[ ! -e $work/cluster/path ]] || cluster down; }
+
+start_operator() {
+  scripts/image operator "$work/machineid.tar" "$binary"
+  cluster load "$work/machineid.tar"
+  install_chart --wait --set zookeeper.connect=10.244.0.1:2181 --set image.repository=localhost/machineid,image.tag=dev
+  kubectl get pods --namespace "$namespace"
+}
+
+replicas() { kubectl get pods --namespace "$namespace" --output 'jsonpath={.items[*].metadata.name}'; }
+
+metrics_of() { kubectl get --raw "/api/v1/namespaces/$namespace/pods/$1:8080/proxy/metrics"; }
+
+kill_replica() {
+  cluster signal-container KILL \
+    "$(kubectl get pod "$1" --namespace "$namespace" --output 'jsonpath={.status.containerStatuses[0].containerID}')"
+}
+
+await_pods() { kubectl wait deployment/hello "--for=jsonpath={.status.readyReplicas}=$1" --timeout 3m >/dev/null; }
+
+show_output() {
+  echo
+  kubectl logs --selector app=hello --prefix
+}
