@@ -1,0 +1,101 @@
+//! Pods churn in a small pool while the replicas, ZooKeeper and a kubelet fail, all at once.
+//!
+//! `MACHINEID_CHAOS_DURATION` (default `60s`) sets how long faults go on. `MACHINEID_CHAOS_SEED`
+//! fixes their order, though not the timing of the programs.
+
+mod faults;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, ListParams};
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::scene::{Scene, own_cluster, short_quarantine};
+use crate::support::eventually;
+use faults::{Fault, Lane};
+
+/// The pool's size. Three more pods want an id, so one that is freed too soon is used at once.
+const IDS: usize = 16;
+
+fn setting<T: std::str::FromStr<Err: std::fmt::Display>>(name: &str) -> Option<T> {
+    Some(std::env::var(name).ok()?.trim().parse().unwrap_or_else(|error| panic!("{name}: {error}")))
+}
+
+#[tokio::test]
+async fn no_id_is_used_twice_whatever_fails() {
+    let duration = setting::<humantime::Duration>("MACHINEID_CHAOS_DURATION")
+        .map_or(Duration::from_secs(60), Into::into);
+    let seed = setting("MACHINEID_CHAOS_SEED").unwrap_or_else(|| fastrand::u64(..));
+    println!("chaos: seed {seed}, {duration:?}");
+    let mut rng = Rng::with_seed(seed);
+
+    let spec = short_quarantine(json!({"machineBits": IDS.ilog2()}));
+    let scene = Scene::on(own_cluster(3).await, "chaos", spec).await;
+    let node = scene.cluster.add_node().await;
+    scene.apply(scene.workload("exposed").on_node(node).deployment(4)).await.ok();
+    scene.apply(scene.workload("stable").stateful_set(2)).await.ok();
+    eventually("the first pods", async || scene.report().tenures.len() == 6).await;
+    scene.apply(scene.workload("sheltered").deployment(IDS as u32 - 3)).await.ok();
+    eventually("a full pool", async || scene.report().tenures.len() == IDS).await;
+
+    let start = Instant::now();
+    let lanes = faults::LANES.map(|lane| run_lane(&scene, lane, rng.fork(), start, duration));
+    let injected = tokio::select! {
+        injected = futures::future::join_all(lanes) => injected.concat(),
+        () = churn(&scene, rng.fork()) => unreachable!(),
+    };
+    // A run in which hardly an id changed hands would prove nothing.
+    tokio::select! {
+        () = eventually("handovers", async || scene.report().gaps.len() >= IDS) => {}
+        () = churn(&scene, rng.fork()) => unreachable!(),
+    }
+
+    scene.kubectl("delete deployments,statefulsets --all").await.ok();
+    scene.pool_shows("every id to come back", |pool| pool.available == pool.capacity).await;
+    let mut counts = BTreeMap::new();
+    for fault in &injected {
+        *counts.entry(fault).or_insert(0) += 1;
+    }
+    println!("chaos: {} faults: {counts:?}", injected.len());
+    println!("chaos: {}; all {IDS} ids came back", scene.report());
+}
+
+/// Injects one lane's faults in turn: first in the order given, then shuffled.
+async fn run_lane(scene: &Scene, lane: Lane, mut rng: Rng, start: Instant, duration: Duration) -> Vec<Fault> {
+    let mut deck = lane.faults.to_vec();
+    let mut injected = Vec::new();
+    sleep(lane.head_start).await;
+    loop {
+        for &fault in &deck {
+            println!("chaos: {:>4}s {fault:?}", start.elapsed().as_secs());
+            fault.inject(scene, &mut rng).await;
+            injected.push(fault);
+            scene.report();
+            let rest = lane.rest.mul_f64(0.5 + rng.f64());
+            if start.elapsed() + rest >= duration {
+                sleep(duration.saturating_sub(start.elapsed())).await;
+                return injected;
+            }
+            sleep(rest).await;
+        }
+        rng.shuffle(&mut deck);
+    }
+}
+
+/// Deletes a pod that has an id about once a second, one in ten of them by force. It never returns.
+async fn churn(scene: &Scene, mut rng: Rng) {
+    loop {
+        sleep(Duration::from_millis(rng.u64(300..1700))).await;
+        let holders =
+            scene.pods.list(&ListParams::default().labels("machineid.dev/id,app!=exposed")).await.unwrap();
+        let Some(pod) = rng.choice(&holders.items) else { continue };
+        let how =
+            DeleteParams { grace_period_seconds: (rng.u8(..10) == 0).then_some(0), ..Default::default() };
+        // It may have gone since the list.
+        let _ = scene.pods.delete(&pod.name_any(), &how).await;
+    }
+}

@@ -1,0 +1,14 @@
+# shellcheck shell=busybox
+# Appends "MILLISECONDS SNOWFLAKE" to the pod's journal until it is killed: it ignores SIGTERM.
+# The clock ticks every 100 ms, so two holders of one machine id make duplicates at once.
+exec >>"/journal/$POD_NAME.$POD_UID"
+[ -n "$MACHINE_ID" ] || echo "started without an id"
+while :; do
+  # shellcheck disable=SC3028 # BusyBox has it.
+  now=$((${EPOCHREALTIME/./} / 1000))
+  if [ $((now / 100)) != "$tick" ]; then
+    tick=$((now / 100))
+    echo "$now $((tick << 22 | MACHINE_ID << 12))"
+  fi
+  sleep 0.08
+done
