@@ -1,0 +1,15 @@
+//! One pool among pods, the published CosId and several clusters.
+
+#[path = "../java/mod.rs"]
+pub mod java;
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod adoption;
+mod churn;
+mod clusters;
+mod cosid;
+mod reserved;
+mod same_bytes;
+mod site;
+mod takeover;
