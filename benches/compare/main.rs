@@ -1,0 +1,123 @@
+//! Measures machineid, its peers and the floor in one run. `scripts/bench` runs it, and
+//! `docs/performance.md` gives the method.
+
+#[path = "../../tests/java/mod.rs"]
+pub mod java;
+#[path = "../../tests/support/mod.rs"]
+pub mod support;
+
+mod chart;
+mod floor;
+mod handover;
+mod pod;
+mod report;
+mod row;
+mod stage;
+mod starts;
+mod steady;
+mod store;
+
+use std::time::Instant;
+
+use clap::{Parser, ValueEnum};
+
+use support::ZooKeeper;
+
+/// Measures machineid beside CosId, Hadoop's elector and bare clients, and prints a table
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Arguments {
+    /// The groups of rows to measure; all unless given
+    #[arg(ignore_case = true)]
+    groups: Vec<Group>,
+
+    /// Put the results in docs/performance.md and docs/performance.svg
+    #[arg(long, conflicts_with = "quick")]
+    write: bool,
+
+    /// Use small sizes and few repetitions, to try the benchmark itself
+    #[arg(long)]
+    quick: bool,
+
+    /// Passed by `cargo bench`, and not by `cargo test --all-targets`
+    #[arg(long, hide = true)]
+    bench: bool,
+
+    /// Be one candidate of the handover rows
+    #[arg(long, hide = true, num_args = 4)]
+    candidate: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Group {
+    /// The lease store beside CosId's
+    Store,
+    /// The elector beside Hadoop's
+    Handover,
+    /// One pod at a time
+    Latency,
+    /// 1,000 pods at once, also beside a full and a broken pool
+    Burst,
+    /// Memory, writes at rest and failover, with 1,000 leases
+    Steady,
+    /// 10,000 pods, in one pool and over 100
+    Scale,
+}
+
+impl Group {
+    fn name(self) -> String {
+        self.to_possible_value().unwrap().get_name().to_owned()
+    }
+}
+
+/// How much work to do.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    quick: bool,
+}
+
+impl Effort {
+    /// A number of pods, ids or repetitions: `full`, or a small part of it.
+    pub fn of(self, full: usize) -> usize {
+        if self.quick { full.div_ceil(16) } else { full }
+    }
+}
+
+/// The lines of `zoo.cfg` and the JVM flags of a server in production, where those of the tests differ.
+const PRODUCTION: [&str; 3] = ["forceSync=yes", "preAllocSize=65536", "-XX:TieredStopAtLevel=4"];
+
+#[tokio::main]
+async fn main() {
+    let Arguments { groups, write, quick, bench, candidate } = Arguments::parse();
+    if let Some(arguments) = candidate {
+        return handover::candidate(&arguments).await;
+    }
+    if !bench {
+        return eprintln!("scripts/bench runs the benchmarks");
+    }
+    assert!(!(write && cfg!(debug_assertions)), "--write needs an optimised build: use scripts/bench");
+    let chosen = Group::value_variants().iter().filter(|group| groups.is_empty() || groups.contains(group));
+    let effort = Effort { quick };
+    let zookeeper = ZooKeeper::start_with(&PRODUCTION).await;
+
+    let mut rows = Vec::new();
+    for group in chosen {
+        let start = Instant::now();
+        eprintln!("measuring {}", group.name());
+        let measured = match group {
+            Group::Store => store::measure(&zookeeper, effort).await,
+            Group::Handover => handover::measure(&zookeeper, effort).await,
+            Group::Latency => starts::latency(&zookeeper, effort).await,
+            Group::Burst => starts::burst(&zookeeper, effort).await,
+            Group::Steady => steady::measure(&zookeeper, effort).await,
+            Group::Scale => starts::scale(&zookeeper, effort).await,
+        };
+        println!("{}", report::table(&measured));
+        eprintln!("{} took {} s\n", group.name(), start.elapsed().as_secs());
+        rows.extend(measured);
+    }
+    println!("{}", report::tally(&rows));
+    if write {
+        report::write(&rows, &groups.into_iter().map(Group::name).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,77 @@
+//! A pod like a Java service's, and what bare clients do to it in the operator's place.
+
+use machineid::api::names;
+use serde_json::{Value, json};
+
+pub const PODS: &str = "/api/v1/namespaces/default/pods";
+/// The admission policies keep the operator's names from bare clients, so they use these.
+pub const BARE_ID: &str = "bare.test/id";
+const BARE_GATE: &str = "bare.test/lease";
+
+fn service(name: &str) -> Value {
+    let setting =
+        |number| json!({"name": format!("ORDERS_SETTING_{number}"), "value": "a-value-of-common-length"});
+    let probe = |path| json!({"httpGet": {"path": path, "port": 8080}, "periodSeconds": 10});
+    json!({
+        "metadata": {
+            "name": name,
+            "labels": {
+                "app.kubernetes.io/name": "orders",
+                "app.kubernetes.io/version": "2.14.3",
+                "app.kubernetes.io/part-of": "shop",
+                "pod-template-hash": "7d9c6b5f48",
+            },
+            "annotations": {"prometheus.io/scrape": "true", "checksum/config": "9f86d081".repeat(8)},
+        },
+        "spec": {
+            "containers": [{
+                "name": "app",
+                "image": "registry.test/shop/orders:2.14.3",
+                "ports": [{"name": "http", "containerPort": 8080}],
+                "env": (0..12).map(setting).collect::<Vec<_>>(),
+                "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"memory": "1Gi"}},
+                "livenessProbe": probe("/actuator/health/liveness"),
+                "readinessProbe": probe("/actuator/health/readiness"),
+                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+                "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "tmp", "mountPath": "/tmp"}],
+            }],
+            "volumes": [{"name": "config", "configMap": {"name": "orders"}}, {"name": "tmp", "emptyDir": {}}],
+        },
+    })
+}
+
+pub fn labelled(name: &str, pool: &str) -> Value {
+    let mut pod = service(name);
+    pod["metadata"]["labels"][names::POOL_LABEL] = pool.into();
+    pod
+}
+
+/// The pod with a gate and variables, as if the webhook had seen it.
+pub fn gated(name: &str) -> Value {
+    let mut pod = service(name);
+    pod["spec"]["schedulingGates"] = json!([{"name": BARE_GATE}]);
+    let variables = ["id", "ids", "not-before"].map(|key| {
+        let path = names::field_path(&format!("bare.test/{key}"));
+        json!({"name": format!("BARE_{key}"), "valueFrom": {"fieldRef": {"fieldPath": path}}})
+    });
+    pod["spec"]["containers"][0]["env"].as_array_mut().unwrap().extend(variables);
+    pod
+}
+
+pub fn ungate() -> Value {
+    json!([
+        {"op": "test", "path": "/spec/schedulingGates/0/name", "value": BARE_GATE},
+        {"op": "remove", "path": "/spec/schedulingGates/0"},
+        {"op": "add", "path": "/metadata/labels/bare.test~1id", "value": "717"},
+        {"op": "add", "path": "/metadata/annotations/bare.test~1id", "value": "717"},
+        {"op": "add", "path": "/metadata/annotations/bare.test~1ids", "value": "717"},
+        {"op": "add", "path": "/metadata/annotations/bare.test~1not-before", "value": "1700000000000"},
+    ])
+}
+
+pub fn condition() -> Value {
+    let message = "the pod holds machine id 717 of the pool orders";
+    let condition =
+        json!({"type": "bare.test/Leased", "status": "True", "reason": "Leased", "message": message});
+    json!({"status": {"conditions": [condition]}})
+}

@@ -1,0 +1,248 @@
+//! The lease store as the operator uses it, beside CosId's and beside bare transactions.
+
+use std::time::Duration;
+
+use machineid::lease::{
+    Claim, Cutoff, Fence, Instance, Lease, Member, Note, Record, Request, Sources, Store, server_time,
+};
+use machineid::zk::{Op, Session};
+
+use crate::Effort;
+use crate::floor::Floor;
+use crate::java::{Dialogue, java};
+use crate::row::{Row, Samples};
+use crate::support::ZooKeeper;
+
+pub const POOL: usize = 1024;
+pub const EPOCH: &str = "/epoch-6f1c2ab07d9e4c35";
+const CLUSTER: &str = "5d0a7c52-3c0e-4f0b-9f59-0c1f6f2b7a11";
+const CONCURRENCIES: [usize; 4] = [1, 4, 16, 64];
+const SAME_ZNODES: &str = "a bare multi of the same znodes";
+
+/// A pod's instance name and note, of the usual length.
+pub fn pod(number: usize) -> (String, Note) {
+    let uid = format!("{number:08x}-77aa-4c1e-8d3b-52e0c9a4f6d8");
+    let note = Note {
+        cluster: CLUSTER.into(),
+        namespace: "shop".into(),
+        pod: format!("orders-7d9c6b5f48-{number:05}"),
+        uid: uid.clone(),
+        grace_seconds: 30,
+        ..Note::default()
+    };
+    (format!("{uid}-0"), note)
+}
+
+/// A pool that is ready, as the operator has it before the first pod comes.
+struct Ours {
+    store: Store,
+    pods: usize,
+}
+
+impl Ours {
+    async fn open(session: &Session, namespace: &str) -> Self {
+        let fence = Fence { epoch: EPOCH.into(), cluster: CLUSTER.into() };
+        let mut ours = Self { store: Store::new(session.clone(), namespace).unwrap().fenced(fence), pods: 0 };
+        ours.store.create_parents().await.unwrap();
+        let member = Member { store_id: "store".into(), machine_bits: 10, ..Member::default() };
+        ours.apply(&[Request::Enrol { cluster: CLUSTER.into(), member, issued: 0 }]).await;
+        ours
+    }
+
+    /// The batch call. Every request must be met.
+    async fn apply(&mut self, requests: &[Request]) -> Vec<Lease> {
+        let outcomes = self.store.apply(requests, server_time()).await.unwrap();
+        outcomes.into_iter().flat_map(|outcome| outcome.expect("a request was not met")).collect()
+    }
+
+    /// The claims of `count` new pods.
+    fn claims(&mut self, count: usize) -> Vec<Request> {
+        let now = server_time();
+        let expired = Some(Cutoff { stamped: now - 3_600_000, written: now });
+        let sources = Sources { own: true, released_before: Some(now - 5_000), new: true, expired };
+        self.pods += count;
+        let claim = |(name, note): (String, Note)| {
+            let instances = vec![Instance::new(&name, true).unwrap()];
+            Request::Claim(Claim { instances, max: POOL as u32 - 1, sources, note: Some(note) })
+        };
+        (self.pods - count..self.pods).map(pod).map(claim).collect()
+    }
+
+    async fn claim(&mut self, count: usize) -> Vec<Lease> {
+        let claims = self.claims(count);
+        self.apply(&claims).await
+    }
+
+    async fn release(&mut self, leases: Vec<Lease>) {
+        let release = |lease| Request::Release { lease, watermark: server_time(), keep: false };
+        self.apply(&leases.into_iter().map(release).collect::<Vec<_>>()).await;
+    }
+}
+
+struct Bench {
+    session: Session,
+    cosid: Dialogue,
+    effort: Effort,
+}
+
+/// A name that no pool has had.
+fn fresh() -> String {
+    format!("pool-{:08x}", fastrand::u32(..))
+}
+
+pub async fn measure(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
+    let session = zookeeper.session().await;
+    session.ensure(EPOCH).await.unwrap();
+    let cosid = Dialogue::start(java("benches/java", &[], "CosIdBench").arg(zookeeper.connect()));
+    let mut bench = Bench { session, cosid, effort };
+
+    // The same work, unrecorded, has the JVMs of CosId and of the server compile their hot paths.
+    bench.batches(effort.of(16), 1).await;
+    let mut rows = bench.batches(effort.of(21), effort.of(3)).await;
+    for (state, held, released) in
+        [("pool empty", 0, 0), ("1,023 held", 1023, 0), ("1,000 released", 0, 1000)]
+    {
+        rows.push(bench.cycles(state, held, released).await);
+    }
+    rows.push(bench.takeovers().await);
+    rows
+}
+
+impl Bench {
+    async fn cosid(&mut self, line: String) -> Duration {
+        Duration::from_nanos(self.cosid.ask(&line).await.parse().unwrap())
+    }
+
+    async fn batches(&mut self, rounds: usize, cosid_rounds: usize) -> Vec<Row> {
+        let size = self.effort.of(POOL);
+        let [mut fill, mut renew, mut bare_fill, mut bare_renew] = [(); 4].map(|()| Samples::default());
+        for _ in 0..rounds {
+            let (mut ours, floor) = (Ours::open(&self.session, &fresh()).await, self.floor().await);
+            let claims = ours.claims(size);
+            let leases = fill.time(ours.apply(&claims)).await;
+            let renewals: Vec<_> =
+                leases.into_iter().map(|lease| Request::Renew { lease, note: None }).collect();
+            renew.time(ours.apply(&renewals)).await;
+            for (samples, ops) in [(&mut bare_fill, floor.fill(size)), (&mut bare_renew, floor.renew(size))] {
+                samples.time(self.session.commit(&ops)).await.unwrap();
+            }
+            // A growing tree would slow the server's collector and snapshots for the later rows.
+            floor.clear(&self.session).await;
+            Floor::of(ours.store.ledger().layout().clone()).clear(&self.session).await;
+        }
+
+        let mut theirs = [Vec::new(), Vec::new()];
+        for threads in CONCURRENCIES {
+            let mut samples: [Samples; 2] = Default::default();
+            for _ in 0..cosid_rounds {
+                let namespace = fresh();
+                samples[0].add(self.cosid(format!("fill {namespace} {size} {threads}")).await);
+                samples[1].add(self.cosid(format!("renew {namespace} {threads}")).await);
+            }
+            theirs.iter_mut().zip(samples).for_each(|(all, samples)| all.push((samples.median(), threads)));
+        }
+        let works = [("Fill a pool of 1,024", fill, bare_fill), ("Renew 1,024 leases", renew, bare_renew)];
+        let rows = works.into_iter().zip(theirs).map(|((work, ours, bare), theirs)| {
+            let (best, threads) = theirs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+            let row =
+                Row::time(work, ours.median()).beats(&format!("CosId, {threads} at a time"), best, 30.0);
+            row.within(2.0, SAME_ZNODES, bare.median())
+        });
+        rows.collect()
+    }
+
+    async fn floor(&self) -> Floor {
+        Floor::create(&self.session, &fresh()).await
+    }
+
+    /// A namespace as CosId clients leave it.
+    async fn cosid_pool(&self, held: usize, released: usize) -> (String, Floor) {
+        let namespace = fresh();
+        let floor = Floor::create(&self.session, &namespace).await;
+        self.session.commit(&floor.cosid_pool(held, released)).await.unwrap();
+        (namespace, floor)
+    }
+
+    async fn cycles(&mut self, state: &str, held: usize, released: usize) -> Row {
+        let mut ours = Ours::open(&self.session, &fresh()).await;
+        let mut leases = ours.claim(held + released).await;
+        ours.release(leases.split_off(held)).await;
+        let (theirs, _) = self.cosid_pool(held, released).await;
+        let (_, floor) = self.cosid_pool(0, 1).await;
+
+        let mut samples: [Samples; 4] = Default::default();
+        for _warm_up_then_measurement in 0..2 {
+            samples = Default::default();
+            let [us, cosid, same, least] = &mut samples;
+            // In runs of ten: taking turns each time would charge every side for the wake of another.
+            for _ in 0..self.effort.of(16) {
+                for _ in 0..10 {
+                    let claim = ours.claims(1);
+                    us.time(async {
+                        let lease = ours.apply(&claim).await;
+                        ours.release(lease).await;
+                    })
+                    .await;
+                }
+                for (samples, transactions) in
+                    [(&mut *same, floor.cycle()), (&mut *least, floor.two_writes())]
+                {
+                    for _ in 0..10 {
+                        samples.time(self.commit_each(&transactions)).await;
+                    }
+                }
+                for _ in 0..10 {
+                    cosid.add(self.cosid(format!("cycle {theirs}")).await);
+                }
+            }
+        }
+        let [us, cosid, same, least] = samples.map(|samples| samples.median());
+        Row::time(format!("Claim and release, {state}"), us)
+            .beats("CosId", cosid, 1.0)
+            .within(1.5, "two bare transactions of the same znodes", same)
+            .beside("two writes of one znode", least)
+    }
+
+    async fn commit_each(&self, transactions: &[Vec<Op>]) {
+        for ops in transactions {
+            self.session.commit(ops).await.unwrap();
+        }
+    }
+
+    /// Pools full of CosId clients, of whom one more lapses before each claim.
+    async fn takeovers(&mut self) -> Row {
+        let (namespace, our_pool) = self.cosid_pool(POOL, 0).await;
+        let (theirs, their_pool) = self.cosid_pool(POOL, 0).await;
+        let mut ours = Ours::open(&self.session, &namespace).await;
+        let mut samples: [Samples; 3] = Default::default();
+        let rounds = self.effort.of(40);
+        for round in 0..2 * rounds {
+            if round == rounds {
+                samples = Default::default();
+            }
+            // Spread over the pool, since both sides scan by id.
+            let id = round * 397 % POOL;
+            let lapse = |pool: &Floor| Op::Set {
+                path: pool.client(id),
+                data: Record { id: id as u32, stamp: 1 }.encode(),
+                version: None,
+            };
+            let lapses = [lapse(&our_pool), lapse(&their_pool)];
+            self.session.commit(&lapses).await.unwrap();
+            let paths: Vec<_> = (0..POOL).map(|id| our_pool.client(id)).collect();
+            let read_and_write = async {
+                self.session.get_all(&paths).await.unwrap();
+                self.session.commit(&lapses[1..]).await.unwrap();
+            };
+            samples[2].time(read_and_write).await;
+            let claim = ours.claims(1);
+            assert_eq!(samples[0].time(ours.apply(&claim)).await[0].id as usize, id);
+            let taken = self.cosid(format!("claim {theirs}")).await;
+            samples[1].add(taken);
+        }
+        let [us, cosid, bare] = samples.map(|samples| samples.median());
+        Row::time("Take over 1 expired id of 1,024", us)
+            .beats("CosId", cosid, 1.0)
+            .beside("one multi-read and one write", bare)
+    }
+}
