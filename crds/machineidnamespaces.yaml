@@ -314,21 +314,6 @@ spec:
                   - waitsFor
                   type: object
                 type: array
-              recovery:
-                description: Set while the pool recovers from lost history.
-                nullable: true
-                properties:
-                  resumed:
-                    description: Whether the pause is over, so that ids that were never used are handed out.
-                    type: boolean
-                  since:
-                    description: When the loss was noticed, in epoch milliseconds.
-                    format: int64
-                    type: integer
-                required:
-                - resumed
-                - since
-                type: object
               waiting:
                 default: 0
                 description: Pods that wait for an id.

@@ -10,5 +10,5 @@ mod timings;
 pub use count::{InvalidCount, count};
 pub use crd::crd_yaml;
 pub use spec::{Bits, IdRange, MachineIdNamespace, MachineIdNamespaceSpec, Variable};
-pub use status::{MachineIdNamespaceStatus, QuarantinedId, Recovery, Witness};
+pub use status::{MachineIdNamespaceStatus, QuarantinedId, Witness};
 pub use timings::{InvalidDuration, Timings};

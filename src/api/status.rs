@@ -36,8 +36,6 @@ pub struct MachineIdNamespaceStatus {
     pub quarantined_ids: Vec<QuarantinedId>,
     /// What ZooKeeper must still know. If it does not, it has lost history.
     pub witness: Option<Witness>,
-    /// Set while the pool recovers from lost history.
-    pub recovery: Option<Recovery>,
 }
 
 /// An id in quarantine.
@@ -64,14 +62,4 @@ pub struct Witness {
     pub issued: i64,
     /// The longest grace period of the pool's pods.
     pub grace_seconds: i64,
-}
-
-/// A recovery from lost history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Recovery {
-    /// When the loss was noticed, in epoch milliseconds.
-    pub since: i64,
-    /// Whether the pause is over, so that ids that were never used are handed out.
-    pub resumed: bool,
 }

@@ -1,5 +1,7 @@
 //! The command line: `run` and the admin commands.
 
+mod run;
+
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
@@ -15,7 +17,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    // Run(Box<run::Args>),
+    Run(Box<run::Args>),
 }
 
 /// Runs the command that the process's arguments name.
@@ -38,7 +40,7 @@ pub fn main() -> ExitCode {
 #[tokio::main]
 async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        // Command::Run(args) => run::run(*args).await.map(|()| ExitCode::SUCCESS),
+        Command::Run(args) => run::run(*args).await.map(|()| ExitCode::SUCCESS),
     }
 }
 

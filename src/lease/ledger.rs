@@ -82,6 +82,7 @@ pub struct Ledger {
     pub(super) unconfirmed: Vec<Key>,
     pub(super) complete: bool,
     turnover: u64,
+    readings: u64,
 }
 
 impl Ledger {
@@ -102,6 +103,7 @@ impl Ledger {
             unconfirmed: Vec::new(),
             complete: false,
             turnover: 0,
+            readings: 0,
         }
     }
 
@@ -113,6 +115,7 @@ impl Ledger {
         }
         self.unconfirmed.clear();
         self.complete = complete;
+        self.readings += 1;
     }
 
     pub(super) fn put(&mut self, key: &Key, node: Option<&Node>) {
@@ -232,6 +235,11 @@ impl Ledger {
     /// Whether an id that the ledger lacks was really in no node.
     pub fn is_complete(&self) -> bool {
         self.complete
+    }
+
+    /// A number that rises whenever nodes are read, which may show what others wrote.
+    pub fn readings(&self) -> u64 {
+        self.readings
     }
 
     /// A number that rises whenever an id changes hands.
