@@ -21,6 +21,8 @@ metrics_of() { kubectl get --raw "/api/v1/namespaces/$namespace/pods/$1:8080/pro
 kill_replica() {
   cluster signal-container KILL \
     "$(kubectl get pod "$1" --namespace "$namespace" --output 'jsonpath={.status.containerStatuses[0].containerID}')"
+  # Its container would restart and might win again, which shows less.
+  kubectl delete pod "$1" --namespace "$namespace" --wait=false >/dev/null
 }
 
 await_pods() { kubectl wait deployment/hello "--for=jsonpath={.status.readyReplicas}=$1" --timeout 3m >/dev/null; }

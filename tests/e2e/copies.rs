@@ -24,7 +24,7 @@ async fn a_copied_manifest_gets_an_id_of_its_own() {
 async fn a_debug_copy_is_refused_until_it_asks_for_an_id() {
     let scene = Scene::new("debugged", json!({})).await;
     let original = scene.start(scene.workload("original")).await;
-    let debug = "debug original --copy-to=copy --profile=general --set-image=*=busybox:stable";
+    let debug = "debug original --copy-to=copy --profile=general --image=busybox:stable";
 
     let refusal = scene.kubectl(debug).await.refused();
     assert!(refusal.contains("--keep-labels"), "{refusal}");
