@@ -15,7 +15,7 @@ const OWN_SECRET: &str = "machineid-webhook";
 #[group(id = "webhook")]
 pub struct Settings {
     /// The Kubernetes namespace of the operator's Service and Secret
-    #[arg(long, env = "MACHINEID_POD_NAMESPACE", value_name = "NAME", default_value = "machineid")]
+    #[arg(long, env = "MACHINEID_POD_NAMESPACE", value_name = "NAME", default_value = "machineid-system")]
     pub pod_namespace: String,
 
     /// Where the webhook listens

@@ -1,10 +1,10 @@
 //! What the API server accepts as a pool.
 
-use machineid::api::{MachineIdNamespace, MachineIdNamespaceSpec, crd_yaml};
+use machineid::api::{MachineIdNamespace, MachineIdNamespaceSpec, crd_yaml, names};
 use serde_json::{Value, json};
 
-use crate::fixture::{POOLS, assert_refused, pool, shared, with};
-use crate::support::{ControlPlane, repository};
+use crate::fixture::{PODS, POOLS, Server, assert_refused, pod, pool, shared, with};
+use crate::support::{ControlPlane, Installation, ZooKeeper, eventually, repository};
 
 fn slices(slices: &[(u8, u8)]) -> Value {
     let variable = |(offset, width): &(u8, u8)| json!({"name": format!("AT_{offset}"), "bits": {"offset": offset, "width": width}});
@@ -26,14 +26,16 @@ async fn a_pool_without_a_spec_gets_the_defaults_and_has_columns() {
     let stored: MachineIdNamespace = serde_json::from_value(stored).unwrap();
     assert_eq!(stored.spec, MachineIdNamespaceSpec::default());
 
-    let status = json!({"status": {"capacity": 1024, "leased": 3, "available": 1021, "waiting": 7}});
-    server.patch(&format!("{POOLS}/bare/status"), &status).await.unwrap();
-    let table = ControlPlane::shared().await.kubectl(&["get", "midns", "bare"]).await.ok();
-    let cells = table.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(
-        cells.starts_with("NAME CAPACITY LEASED AVAILABLE WAITING READY AGE bare 1024 3 1021 7"),
-        "{table}"
-    );
+    // The operator writes the other two columns, and may overwrite these.
+    let status = json!({"status": {"capacity": 1024, "leased": 3, "available": 1021}});
+    let expected = "NAME CAPACITY LEASED AVAILABLE WAITING READY AGE bare 1024 3 1021 0 False";
+    eventually("the columns", async || {
+        server.patch(&format!("{POOLS}/bare/status"), &status).await.unwrap();
+        let table = ControlPlane::shared().await.kubectl(&["get", "midns", "bare"]).await.ok();
+        let cells = table.split_whitespace().collect::<Vec<_>>().join(" ");
+        if cells.starts_with(expected) { Ok(()) } else { Err(table) }
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -137,4 +139,26 @@ async fn a_pool_grows_but_neither_shrinks_nor_moves() {
     for (name, namespace) in [("defaulted", json!("new")), ("named", json!("new")), ("named", json!(null))] {
         assert_refused(change(name, json!({"cosidNamespace": namespace})).await, "is immutable");
     }
+}
+
+#[tokio::test]
+async fn a_pool_that_a_laxer_crd_let_in_does_not_stop_the_others() {
+    let (plane, zookeeper) = tokio::join!(ControlPlane::start(), ZooKeeper::shared());
+    let server = Server::of(&plane).await;
+    let installation = Installation::without_policies(&plane).await;
+    let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/machineidnamespaces.machineid.dev";
+    let mut versions = server.get(path).await.unwrap()["spec"]["versions"].take();
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["machineBits"]["maximum"]
+        .take();
+    server.patch(path, &json!({"spec": {"versions": versions}})).await.unwrap();
+    let odd = pool("odd", json!({"machineBits": 300}));
+    eventually("the laxer CRD", async || server.create(POOLS, &odd).await).await;
+    server.add_pool("plain", json!({})).await;
+
+    let _operator = installation.start(&zookeeper.connect()).await;
+    assert_refused(server.try_create(PODS, &pod("odd")).await, r#"cannot read the pool "odd""#);
+    server.create(PODS, &pod("plain")).await.unwrap();
+    let id =
+        async || server.get(&format!("{PODS}/plain")).await.unwrap()["metadata"]["labels"][names::ID].take();
+    eventually("an id", async || id().await == "0").await;
 }

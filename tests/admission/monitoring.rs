@@ -41,7 +41,7 @@ async fn each_alert_fires_when_it_should_and_has_a_runbook() {
 
 #[tokio::test]
 async fn every_query_has_data_in_a_prometheus_that_scrapes_the_operator() {
-    let (plane, zookeeper) = tokio::join!(ControlPlane::start(), ZooKeeper::start());
+    let (plane, zookeeper) = tokio::join!(ControlPlane::start(), ZooKeeper::shared());
     let server = Server::of(&plane).await;
     let installation = Installation::without_policies(&plane).await;
     let operator = installation.start(&zookeeper.connect()).await;

@@ -54,7 +54,7 @@ spec:
             - name: MACHINEID_LOG_FORMAT
               value: {{ .Values.log.format }}
             - name: MACHINEID_LOG_LEVEL
-              value: {{ include "machineid.literal" .Values.log.level }}
+              value: {{ .Values.log.level }}
             - name: MACHINEID_ZOOKEEPER
               value: {{ trim $zookeeper.connect | required "set zookeeper.connect to host:port,...[/chroot]" | include "machineid.literal" }}
             - name: MACHINEID_SESSION_TIMEOUT
