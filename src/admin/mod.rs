@@ -1,1 +1,83 @@
 //! What the admin commands find out and do.
+//!
+//! A [`Request`] and its answer are plain JSON, so the command line treats an [`Admin`] in its own
+//! process and one in an operator's pod, behind a [`Remote`], alike.
+
+pub mod audit;
+pub mod election;
+mod facts;
+pub mod leases;
+pub mod release;
+mod remote;
+pub mod status;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, to_value};
+
+pub use remote::Remote;
+
+use crate::controller::cluster_uid;
+use crate::zk::Connector;
+
+/// One question or order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[allow(missing_docs)]
+pub enum Request {
+    /// Answered by a [`status::Status`].
+    Status,
+    /// Answered by a [`leases::Leases`]. With `all`, it has the released ids too.
+    Leases { pool: String, all: bool },
+    /// Answered by an [`audit::Audit`] of one pool or all.
+    Check { pool: Option<String> },
+    /// Answered by a [`release::Plan`], which is carried out only if its token is the `confirmed` one.
+    Release { pool: String, target: release::Target, confirmed: Option<String> },
+    /// Answered by an [`election::Failover`].
+    Failover,
+    /// Answered by an [`election::Reset`].
+    ResetElection,
+}
+
+/// Answers requests from ZooKeeper and the API server.
+pub struct Admin {
+    client: kube::Client,
+    connector: Connector,
+    /// The UID of the `kube-system` namespace.
+    cluster: String,
+}
+
+impl Admin {
+    /// Finds out which cluster `client` leads to.
+    pub async fn new(client: kube::Client, connector: Connector) -> Result<Self> {
+        Ok(Self { cluster: cluster_uid(&client).await?, client, connector })
+    }
+
+    /// Meets `request`.
+    pub async fn answer(&self, request: &Request) -> Result<Value> {
+        let zookeeper = &self.connector;
+        Ok(match request {
+            Request::Status => to_value(self.status().await?),
+            Request::Leases { pool, all } => {
+                to_value(zookeeper.visit(async |session| self.leases(session, pool, *all).await).await?)
+            }
+            Request::Check { pool } => {
+                to_value(zookeeper.visit(async |session| self.audit(session, pool.as_deref()).await).await?)
+            }
+            Request::Release { pool, target, confirmed } => {
+                let confirmed = confirmed.as_deref();
+                to_value(
+                    zookeeper
+                        .visit(async |session| self.release(session, pool, target, confirmed).await)
+                        .await?,
+                )
+            }
+            Request::Failover => to_value(
+                zookeeper.visit(async |session| election::fail_over(session, &self.cluster).await).await?,
+            ),
+            Request::ResetElection => to_value(
+                zookeeper.visit(async |session| election::reset(session, &self.cluster).await).await?,
+            ),
+        }?)
+    }
+}

@@ -7,9 +7,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::driver::{Command, Driver, Request};
 use super::{Application, Election, Error};
-use crate::zk::{Connector, Session};
+use crate::zk::Connector;
 
 /// One candidate. Clones share it, and dropping the last is like `quit(true)` without the wait.
+///
+/// The operations on znodes use a session of their own, so they neither need nor delay the candidate.
 #[derive(Clone)]
 pub struct Elector {
     connector: Connector,
@@ -50,17 +52,17 @@ impl Elector {
 
     /// The data of the active candidate, or `None` if there is no active.
     pub async fn active_data(&self) -> Result<Option<Vec<u8>>, Error> {
-        self.visit(async |session| self.election.active_data(session).await).await
+        Ok(self.connector.visit(async |session| self.election.active_data(session).await).await?)
     }
 
     /// Whether the election's parent znode exists.
     pub async fn parent_exists(&self) -> Result<bool, Error> {
-        self.visit(async |session| self.election.parent_exists(session).await).await
+        Ok(self.connector.visit(async |session| self.election.parent_exists(session).await).await?)
     }
 
     /// Creates the parent and its ancestors where they are missing.
     pub async fn ensure_parent(&self) -> Result<(), Error> {
-        self.visit(async |session| session.ensure(self.election.parent()).await).await
+        Ok(self.connector.visit(async |session| session.ensure(self.election.parent()).await).await?)
     }
 
     /// Deletes the parent and all below it, unless this candidate has joined or any holds the lock.
@@ -68,7 +70,7 @@ impl Elector {
         if self.joined.load(Ordering::Relaxed) {
             return Err(Error::InUse(self.election.parent().to_owned()));
         }
-        self.visit(async |session| self.election.clear(session).await).await
+        self.connector.visit(async |session| self.election.clear(session).await).await
     }
 
     async fn request(&self, command: Command) -> Result<(), Error> {
@@ -76,16 +78,5 @@ impl Elector {
         self.requests.send((command, done)).map_err(|_| Error::Stopped)?;
         finished.await.ok();
         Ok(())
-    }
-
-    /// Runs `work` on a session of its own, so that it neither needs nor delays the candidate.
-    async fn visit<T, E: Into<Error>>(
-        &self,
-        work: impl AsyncFnOnce(&Session) -> Result<T, E>,
-    ) -> Result<T, Error> {
-        let session = self.connector.connect().await?;
-        let result = work(&session).await;
-        session.close().await;
-        result.map_err(Into::into)
     }
 }

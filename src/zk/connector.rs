@@ -48,6 +48,14 @@ impl Connector {
         self.address.hosts() + self.address.chroot.as_deref().unwrap_or_default()
     }
 
+    /// A connector for each server alone, without the chroot.
+    pub fn each_server(&self) -> impl Iterator<Item = Self> {
+        self.address.servers.iter().map(|server| {
+            let address = Address { servers: vec![server.clone()], chroot: None };
+            Self { address: address.into(), ..self.clone() }
+        })
+    }
+
     /// Tries each server once, and creates the chroot if it is missing.
     ///
     /// Files are read anew, so a rotated password or certificate takes effect with the next session.
@@ -60,6 +68,17 @@ impl Connector {
         self.session(client.clone()).ensure(chroot).await?;
         let invalid = |_| Error::Invalid { path: chroot.clone(), cause: "not a valid chroot".into() };
         Ok(self.session(client.chroot(chroot.as_str()).map_err(invalid)?))
+    }
+
+    /// Runs `work` on a session of its own, and closes that.
+    pub async fn visit<T, E: From<Error>>(
+        &self,
+        work: impl AsyncFnOnce(&Session) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let session = self.connect().await?;
+        let result = work(&session).await;
+        session.close().await;
+        result
     }
 
     fn session(&self, client: Client) -> Session {
