@@ -67,7 +67,8 @@ start() {
 
 signal() {
   [[ -f $dir/servers/$2.sh ]] || die "the cluster has no server named $2"
-  inside kill -s "$1" -- "-$(<"$dir/servers/$2.pid")"
+  # The shell's kill, because procps's takes a small process group for a signal.
+  inside bash -c 'kill "$@"' kill -s "$1" -- "-$(<"$dir/servers/$2.pid")"
   if [[ $1 == KILL ]]; then
     await "$2 to end" inside test ! -e "/proc/$(<"$dir/servers/$2.pid")"
     rm "$dir/servers/$2.pid"
