@@ -21,7 +21,9 @@ pub fn crd_yaml() -> String {
 }
 
 fn columns() -> Value {
-    let column = |name, kind, path: &str, priority| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    fn column(name: &str, kind: &str, path: &str, priority: u8) -> Value {
+        json!({"name": name, "type": kind, "jsonPath": path, "priority": priority})
+    }
     let ready = r#".status.conditions[?(@.type=="Ready")]"#;
     json!([
         column("Capacity", "integer", ".status.capacity", 0),
@@ -89,7 +91,8 @@ fn spec() -> Value {
                 "maxLength": 253,
                 "x-kubernetes-validations": [rule(
                     "self.matches('^[A-Za-z0-9_{][A-Za-z0-9_{}.:@-]*$')",
-                    "must be one znode's name: letters, digits and _{}.:@-, starting with a letter, a digit, _ or {",
+                    "must be one znode's name: letters, digits and _{}.:@-, \
+                     starting with a letter, a digit, _ or {",
                 )],
             },
             EXPIRE_AFTER.name: duration(EXPIRE_AFTER),

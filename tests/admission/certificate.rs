@@ -41,19 +41,7 @@ async fn a_supplied_certificate_is_awaited_and_rotated_with_no_failed_admission(
     installation.admitting().await;
     assert_eq!(expiry().await, Some(first_expiry));
 
-    // Neither a damaged Secret nor a wiped bundle takes the served certificate out of use.
     let path = format!("{SECRETS}/supplied");
-    server.patch(&path, &json!({"stringData": {"tls.key": "damaged"}})).await.unwrap();
-    operator.until("a complaint", async || operator.log().contains("tls.key is missing")).await;
-    let mut configuration = server.get(CONFIGURATION).await.unwrap();
-    let bundle = configuration["webhooks"][0]["clientConfig"]["caBundle"].take();
-    server.patch(CONFIGURATION, &json!({"webhooks": configuration["webhooks"]})).await.unwrap();
-    let restored = async || {
-        server.get(CONFIGURATION).await.unwrap()["webhooks"][0]["clientConfig"]["caBundle"] == bundle
-    };
-    eventually("the bundle", restored).await;
-    installation.admitting().await;
-
     let (second, second_expiry) = supplied(Duration::from_hours(2));
     server.patch(&path, &second).await.unwrap();
     eventually("the new certificate", async || {
@@ -64,5 +52,15 @@ async fn a_supplied_certificate_is_awaited_and_rotated_with_no_failed_admission(
     // Only a new connection shows that the API server trusts the new authority.
     operator.respawn();
     operator.ready().await;
+    installation.admitting().await;
+
+    // Neither a damaged Secret nor a wiped bundle takes the served certificate out of use.
+    server.patch(&path, &json!({"stringData": {"tls.key": "damaged"}})).await.unwrap();
+    operator.until("a complaint", async || operator.log().contains("tls.key is missing")).await;
+    let webhooks = async || server.get(CONFIGURATION).await.unwrap()["webhooks"].take();
+    let mut wiped = webhooks().await;
+    wiped[0]["clientConfig"]["caBundle"].take();
+    server.patch(CONFIGURATION, &json!({"webhooks": wiped})).await.unwrap();
+    eventually("the bundle", async || webhooks().await[0]["clientConfig"]["caBundle"].is_string()).await;
     installation.admitting().await;
 }

@@ -3,12 +3,11 @@
 use machineid::api::{MachineIdNamespace, MachineIdNamespaceSpec, crd_yaml, names};
 use serde_json::{Value, json};
 
-use crate::fixture::{PODS, POOLS, Server, assert_refused, pod, pool, shared, with};
+use crate::fixture::{PODS, POOLS, Server, assert_refused, pod, pool, shared, slice, with};
 use crate::support::{ControlPlane, Installation, ZooKeeper, eventually, repository};
 
 fn slices(slices: &[(u8, u8)]) -> Value {
-    let variable = |(offset, width): &(u8, u8)| json!({"name": format!("AT_{offset}"), "bits": {"offset": offset, "width": width}});
-    slices.iter().map(variable).collect()
+    slices.iter().map(|&(offset, width)| slice(&format!("AT_{offset}"), offset, width)).collect()
 }
 
 #[test]

@@ -89,7 +89,15 @@ impl Server {
 }
 
 pub fn pool(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "machineid.dev/v1alpha1", "kind": "MachineIdNamespace", "metadata": {"name": name}, "spec": spec})
+    let kind = json!({"apiVersion": "machineid.dev/v1alpha1", "kind": "MachineIdNamespace"});
+    let mut pool = with(kind, json!({"metadata": {"name": name}}));
+    pool["spec"] = spec;
+    pool
+}
+
+/// An entry of a pool's `env`.
+pub fn slice(name: &str, offset: u8, width: u8) -> Value {
+    json!({"name": name, "bits": {"offset": offset, "width": width}})
 }
 
 /// A pod that asks for no id.

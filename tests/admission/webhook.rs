@@ -3,7 +3,7 @@
 use machineid::api::names::{COUNT, GATE, ID, IDS, POOL_LABEL};
 use serde_json::{Value, json};
 
-use crate::fixture::{PODS, POOLS, assert_refused, plain_pod, pod, shared, with};
+use crate::fixture::{PODS, POOLS, assert_refused, plain_pod, pod, shared, slice, with};
 use crate::support::eventually;
 
 /// Each variable of a container as `NAME=value`, or as `NAME:annotation` for a reference.
@@ -16,10 +16,6 @@ fn variables(container: &Value) -> Vec<String> {
         }
     };
     container["env"].as_array().unwrap().iter().map(describe).collect()
-}
-
-fn slice(name: &str, offset: u8, width: u8) -> Value {
-    json!({"name": name, "bits": {"offset": offset, "width": width}})
 }
 
 const BUILT_IN: [&str; 3] = ["MACHINE_ID:id", "MACHINE_IDS:ids", "MACHINE_ID_NOT_BEFORE:not-before"];

@@ -84,8 +84,9 @@ async fn uninstall_as_documented(cluster: &Cluster) {
     shell.args(["180", "sh", "-ec", commands]);
     run(shell, "").await.ok();
 
-    let kinds = "crd,clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses,mutatingwebhookconfigurations,\
-        validatingadmissionpolicies,validatingadmissionpolicybindings,all,secrets,serviceaccounts,poddisruptionbudgets";
+    let kinds = "all,secrets,serviceaccounts,poddisruptionbudgets,priorityclasses,crd,\
+        clusterroles,clusterrolebindings,roles,rolebindings,\
+        mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings";
     eventually("nothing to be left", async || {
         let objects = cluster.kubectl(&["get", kinds, "--all-namespaces", "--output=name"]).await.ok();
         let left: Vec<_> =

@@ -154,7 +154,8 @@ fn set_variables(container: &mut Container, pool: &MachineIdNamespaceSpec) -> Re
 fn provided_variables(pool: &MachineIdNamespaceSpec) -> Vec<Value> {
     let reference = |name: &str, annotation: &str| {
         // With the API server's default spelled out, a second admission finds nothing to change.
-        json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": names::field_path(annotation)}}})
+        let field = json!({"apiVersion": "v1", "fieldPath": names::field_path(annotation)});
+        json!({"name": name, "valueFrom": {"fieldRef": field}})
     };
     let built_in = [
         reference(names::ID_VARIABLE, names::ID),

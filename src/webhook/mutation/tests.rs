@@ -17,7 +17,8 @@ fn reference(name: &str, path: &str) -> Value {
 }
 
 fn pod_with(variable: Value) -> Value {
-    json!({"metadata": {"labels": {POOL_LABEL: "orders"}}, "spec": {"containers": [{"name": "app", "env": [variable]}]}})
+    let container = json!({"name": "app", "env": [variable]});
+    json!({"metadata": {"labels": {POOL_LABEL: "orders"}}, "spec": {"containers": [container]}})
 }
 
 /// The whole pod, patched as the API server would patch it.
