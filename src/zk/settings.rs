@@ -45,8 +45,9 @@ pub struct Settings {
     #[arg(long, env = "MACHINEID_ZOOKEEPER_KEY_FILE", value_name = "FILE")]
     pub zookeeper_key_file: Option<PathBuf>,
 
-    /// How to present the user name and password; digest unless given
-    #[arg(long, env = "MACHINEID_ZOOKEEPER_AUTH", value_name = "SCHEME", ignore_case = true)]
+    /// How to present the user name and password: digest (the default) or sasl
+    #[arg(long, env = "MACHINEID_ZOOKEEPER_AUTH", value_name = "SCHEME")]
+    #[arg(ignore_case = true, hide_possible_values = true)]
     pub zookeeper_auth: Option<Auth>,
 
     /// File that holds the user name

@@ -5,5 +5,6 @@ pub mod support;
 
 mod address;
 mod credentials;
+mod operator;
 mod secured;
 mod tls;
