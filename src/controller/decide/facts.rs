@@ -27,6 +27,8 @@ pub(super) struct Findings {
     pub sets: BTreeMap<SetName, SetReading>,
     /// Pods seen alive in this term. No lost history can have given their ids to another.
     pub vouched: BTreeSet<Name>,
+    /// When a pod last went, without proof of its end, before it could be recorded again.
+    pub forgotten_at: Millis,
 }
 
 /// What has become of a pod.

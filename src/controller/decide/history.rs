@@ -62,7 +62,7 @@ impl History {
 
     /// Checks the ledger against the witness. Returns the cluster's node if it can be believed,
     /// and otherwise the write that must come before all else.
-    pub fn check<'a>(&mut self, facts: &Facts<'a>) -> Result<&'a Member, Change> {
+    pub fn check<'a>(&mut self, facts: &Facts<'a>) -> Result<&'a Member, Box<Change>> {
         let found = facts.ledger.members().get(facts.cluster);
         let believed = found.filter(|node| {
             node.value.store_id == self.minted
@@ -150,12 +150,13 @@ fn progress(facts: &Facts, recovery: Recovery, all_recorded: bool) -> Option<Rec
 
 /// A CosId client that lost its record stops within `expire_after`, by its own clock.
 fn pause_end(facts: &Facts, recovery: Recovery) -> Millis {
-    recovery.since + facts.rules.expire_after
+    recovery.distrusts_until + facts.rules.expire_after
 }
 
 /// What must still happen before no forgotten pod can be running.
 pub(super) fn awaits(facts: &Facts, recovery: Recovery) -> Option<String> {
-    facts.findings.nodes.awaits(None, recovery.since, recovery.grace_seconds, facts.rules)
+    let since = recovery.distrusts_until.max(facts.findings.forgotten_at + facts.rules.reuse_delay);
+    facts.findings.nodes.awaits(None, since, recovery.grace_seconds, facts.rules)
 }
 
 /// What the pool and its waiting pods say during the pause.

@@ -7,7 +7,7 @@ use crate::controller::words::joined;
 use crate::lease::{Holding, Instance, Note, Request};
 
 pub(super) fn judge(facts: &Facts, pod: &Pod, watched: bool, leases: &[Holding]) -> Verdict {
-    let mut verdict = Verdict { alive: true, ..Verdict::default() };
+    let mut verdict = Verdict::default();
     if pod.gated {
         keep_claims(facts, pod, leases, &mut verdict);
     } else {

@@ -126,6 +126,11 @@ impl Steward {
         self.findings.sets = sets;
     }
 
+    /// The witness that the pool's status should have.
+    pub fn witness(&self) -> Option<&Witness> {
+        self.pending.history.witness()
+    }
+
     /// Notes that the pool's status now has `witness`.
     pub fn witnessed(&mut self, witness: &Witness) {
         if !self.pending.history.is_persisted() {
@@ -172,7 +177,7 @@ impl Steward {
             Err(_) if damage.is_some() => None,
             Err(enrolment) => {
                 self.ledger_was_read();
-                return vec![enrolment];
+                return vec![*enrolment];
             }
         };
         let recovery = member.and_then(|member| member.recovery);
@@ -188,8 +193,8 @@ impl Steward {
         (pending.halt, pending.recovering) = (halt, recovery.is_some());
 
         let uids = pending.scope(&facts);
-        let (mut changes, living, settled) = pending.judge(&facts, &uids);
-        let all_recorded = pending.standings.unrecorded.is_empty();
+        let (mut changes, lessons) = pending.judge(&facts, &uids);
+        let all_recorded = pending.standings.unrecorded.is_empty() && !lessons.forgot_a_pod;
         // The cluster's node comes first: claims must see what it reserves.
         let enrolment = member.and_then(|member| pending.history.advance(&facts, member, all_recorded));
         let open = pending.halt.is_none() && all_recorded && pending.history.is_persisted();
@@ -207,21 +212,30 @@ impl Steward {
             changes.iter().filter_map(|change| Some(change.news.as_ref()?.pod.as_ref()?.uid.clone())),
         );
 
-        self.findings.vouched.extend(living);
-        for (uid, holds_ids) in settled {
-            // A pod that is still in sight keeps its reading: it may be all that shows its end.
-            if roster.get(&uid).is_none_or(|entry| entry.gone.is_some()) || holds_ids {
-                self.findings.pods.remove(&uid);
-            }
-            if !holds_ids {
-                self.findings.vouched.remove(&uid);
-            }
-        }
+        self.findings.learn(lessons, now);
         changes
     }
 }
 
+/// How a round changes the findings.
+#[derive(Default)]
+struct Lessons {
+    newly_alive: Vec<Name>,
+    ended: Vec<Name>,
+    readings_to_drop: Vec<Name>,
+    forgot_a_pod: bool,
+}
+
 impl Findings {
+    fn learn(&mut self, lessons: Lessons, now: Millis) {
+        self.vouched.extend(lessons.newly_alive);
+        lessons.ended.iter().for_each(|uid| _ = self.vouched.remove(uid));
+        lessons.readings_to_drop.iter().for_each(|uid| _ = self.pods.remove(uid));
+        if lessons.forgot_a_pod {
+            self.forgotten_at = now;
+        }
+    }
+
     fn facts<'a>(
         &'a self,
         cluster: &'a Name,
@@ -251,24 +265,31 @@ impl Pending {
         uids
     }
 
-    /// Returns the changes, the pods newly seen alive, and those that nothing is pending for,
-    /// each with whether it lives.
-    fn judge(&mut self, facts: &Facts, uids: &BTreeSet<Name>) -> (Vec<Change>, Vec<Name>, Vec<(Name, bool)>) {
-        let (mut changes, mut living, mut settled) = (Vec::new(), Vec::new(), Vec::new());
+    fn judge(&mut self, facts: &Facts, uids: &BTreeSet<Name>) -> (Vec<Change>, Lessons) {
+        let (mut changes, mut lessons) = (Vec::new(), Lessons::default());
         for uid in uids {
-            let leases = facts.leases_of(uid);
-            let verdict = match facts.fate(uid, leases.iter().find_map(|lease| lease.note)) {
+            let (leases, vouched) = (facts.leases_of(uid), facts.findings.vouched.contains(uid));
+            let fate = facts.fate(uid, leases.iter().find_map(|lease| lease.note));
+            let alive = matches!(fate, Fate::Alive { .. });
+            let verdict = match fate {
                 Fate::Alive { pod, watched } => {
                     self.history.note_grace(pod.grace_seconds);
+                    lessons.newly_alive.extend((!vouched).then(|| uid.clone()));
                     living::judge(facts, pod, watched, &leases)
                 }
-                fate => ended::judge(facts, uid, &fate, &leases),
+                _ => {
+                    let unrecorded = vouched && leases.is_empty() && !facts.may_release;
+                    lessons.forgot_a_pod |= unrecorded && !matches!(fate, Fate::Stopped { .. });
+                    ended::judge(facts, uid, &fate, &leases)
+                }
             };
-            if verdict.alive && !facts.findings.vouched.contains(uid) {
-                living.push(uid.clone());
-            }
-            if verdict.standing.is_none() && (!verdict.alive || facts.findings.pods.contains_key(uid)) {
-                settled.push((uid.clone(), verdict.alive));
+            if verdict.standing.is_none() {
+                lessons.ended.extend((vouched && !alive).then(|| uid.clone()));
+                // While the cache shows a pod that has ended, the reading is all that says so.
+                let needed = !alive && facts.roster.get(uid).is_some_and(|entry| entry.gone.is_none());
+                lessons
+                    .readings_to_drop
+                    .extend((!needed && facts.findings.pods.contains_key(uid)).then(|| uid.clone()));
             }
             if !matches!(verdict.standing, Some(Standing::Waiting { .. })) {
                 self.outbox.want(uid, verdict.action, facts.now);
@@ -279,7 +300,7 @@ impl Pending {
             self.standings.set(uid, verdict.standing, facts.roster.get(uid).map(queue::place));
             changes.extend(verdict.changes);
         }
-        (changes, living, settled)
+        (changes, lessons)
     }
 
     /// Claims for the pods in line, and decides the call for each gated pod among `uids`.

@@ -159,7 +159,6 @@ pub(super) struct Verdict {
     pub changes: Vec<Change>,
     pub action: Option<Action>,
     pub standing: Option<Standing>,
-    pub alive: bool,
 }
 
 impl Verdict {

@@ -7,7 +7,7 @@ mod pools;
 mod roster;
 mod rules;
 mod survey;
-mod wire;
+pub mod wire;
 
 pub(crate) use index::{Index, Shelf};
 pub use nodes::{Census, NodeLog, NodeReading, Scope};

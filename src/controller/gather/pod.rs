@@ -85,7 +85,7 @@ impl Standpoint {
 
 impl Pod {
     /// The facts in `pod`, which was received at `now`.
-    pub(crate) fn of(pod: SlimPod, now: Millis) -> Self {
+    pub fn of(pod: SlimPod, now: Millis) -> Self {
         let annotation = |name| pod.annotations().get(name).map(String::as_str);
         let (own_gates, other_gates): (Vec<String>, _) = pod
             .spec

@@ -40,6 +40,7 @@ pub(super) async fn serve(term: &Arc<Term>, name: &str, uid: &str, pulse: &Pulse
         pulse.beat();
         let result = match &mut worker {
             None => Worker::start(term, name, uid, &writers, &metrics).await.map(|started| worker = started),
+            Some(worker) if worker.retired => worker.retire().await,
             Some(worker) => worker.step().await,
         };
         let error = match result {
@@ -48,7 +49,6 @@ pub(super) async fn serve(term: &Arc<Term>, name: &str, uid: &str, pulse: &Pulse
                 continue;
             }
             Ok(()) => {
-                worker = None;
                 sleep(TICK).await;
                 continue;
             }
@@ -297,11 +297,15 @@ impl<'a> Worker<'a> {
 
     /// Lets a deleted pool go. Its znodes stay: they hold the watermarks, and others may share them.
     async fn retire(&mut self) -> Result<(), Error> {
-        self.writers.pool.set_finalizer((*self.pool).clone(), false).await?;
-        self.retired = true;
-        self.store
-            .apply(&[Request::Dismiss { cluster: self.term.replica.cluster.clone() }], server_time())
-            .await?;
+        if !self.retired {
+            let dismiss = Request::Dismiss { cluster: self.term.replica.cluster.clone() };
+            self.store.apply(&[dismiss], server_time()).await?;
+            self.retired = true;
+        }
+        let pool = self.writers.pool.read(&self.steward.rules().pool).await?;
+        if let Some(pool) = pool.filter(|pool| pool.metadata.uid == self.pool.metadata.uid) {
+            self.writers.pool.set_finalizer(pool, false).await?;
+        }
         Ok(())
     }
 }

@@ -1,0 +1,70 @@
+//! ZooKeeper is wiped, or restored from an older copy.
+
+use machineid::lease::server_time;
+use serde_json::json;
+
+use crate::node::Node;
+use crate::pool::Pool;
+use crate::support::eventually;
+use crate::world::World;
+
+async fn until_witnessed(pool: &Pool, issued: i64) {
+    eventually("the witness", async || {
+        pool.status().await.witness.is_some_and(|witness| witness.issued == issued)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn after_a_wipe_live_and_quarantined_pods_keep_their_ids() {
+    let world = World::start().await;
+    let _operator = world.operator().await;
+    let pool = world.pool("wiped", json!({})).await;
+    let node = Node::join(&pool.client, "silent").await;
+    let live = [("a", pool.launch("a", "silent").await), ("b", pool.launch("b", "silent").await)];
+    let ghost = pool.launch("ghost", "silent").await;
+    pool.remove("ghost").await;
+    pool.until_counts((2, 1, 1)).await;
+    until_witnessed(&pool, 3).await;
+
+    world.zookeeper.wipe().await;
+    let wiped = server_time();
+    pool.add("newcomer").await;
+    pool.event("wiped", "HistoryLost").await;
+    assert!(pool.event("wiped", "Recovering").await.contains("lost history"));
+    assert_eq!(pool.id("newcomer").await, 3);
+    assert!(pool.not_before("newcomer").await >= wiped + 4000);
+
+    // Nothing remembers the ghost now, and its node has yet to show that it has stopped it.
+    pool.add("last").await;
+    pool.keeps_waiting("last", 7).await;
+    eventually("the reason", async || pool.until("Consistent", "HistoryLost").await.contains("node silent"))
+        .await;
+    let _heartbeat = node.heartbeat();
+    assert_eq!(pool.id("last").await, ghost);
+    pool.event("wiped", "Recovered").await;
+    pool.assert_untouched(&live).await;
+}
+
+#[tokio::test]
+async fn after_a_restore_a_live_pod_beats_its_predecessor_s_record() {
+    let world = World::start().await;
+    let _operator = world.operator().await;
+    let pool = world.pool("restored", json!({"machineBits": 3})).await;
+    let kept = pool.launch("kept", "node").await;
+    let reused = pool.launch("predecessor", "node").await;
+    let backup = world.zookeeper.backup();
+
+    pool.stop("predecessor").await;
+    pool.until_counts((1, 0, 7)).await;
+    assert_eq!(pool.launch("successor", "node").await, reused);
+    let later = pool.launch("later", "node").await;
+    until_witnessed(&pool, 3).await;
+
+    world.zookeeper.restore(&backup).await;
+    pool.event("restored", "HistoryLost").await;
+    assert_eq!(pool.launch("newcomer", "node").await, 3);
+    pool.until_counts((4, 0, 4)).await;
+    pool.until("Consistent", "Consistent").await;
+    pool.assert_untouched(&[("kept", kept), ("successor", reused), ("later", later)]).await;
+}

@@ -1,0 +1,16 @@
+//! The operator as a process, on a real API server and a real ZooKeeper. The tests play the kubelet.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod endings;
+mod failover;
+mod history;
+mod leasing;
+mod node;
+mod outages;
+mod pool;
+mod pools;
+mod records;
+mod settings;
+mod world;

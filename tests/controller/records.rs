@@ -1,0 +1,124 @@
+//! Records that disagree with the pods, or cannot be read.
+
+use machineid::api::names;
+use machineid::lease::{Dir, Key, Record, server_time};
+use machineid::zk::Op;
+use serde_json::json;
+
+use crate::pool::Pool;
+use crate::support::eventually;
+use crate::world::World;
+
+/// Replaces the lease on `id` with a node of the test's.
+async fn replace(world: &World, pool: &Pool, id: u32, key: Key, stamp: i64) {
+    let session = world.zookeeper.session().await;
+    let ledger = pool.ledger(&session).await;
+    let lease = Dir::Held.key(ledger.holders(id).next().unwrap().instance.clone());
+    let create = Op::Create { path: ledger.layout().path(&key), data: Record { id, stamp }.encode() };
+    session
+        .commit(&[Op::Delete { path: ledger.layout().path(&lease), version: None }, create])
+        .await
+        .unwrap();
+}
+
+async fn until_sole_holder(world: &World, pool: &Pool, id: u32, pod: &str) {
+    let session = world.zookeeper.session().await;
+    eventually("the pod's record alone", async || {
+        let ledger = pool.ledger(&session).await;
+        !ledger.is_contested(id)
+            && ledger.holders(id).any(|lease| lease.note.is_some_and(|note| note.pod == pod))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_live_pod_gets_its_record_back_from_the_released_ids() {
+    let world = World::shared().await;
+    let pool = world.pool("reverted", json!({"reuseDelay": "1m"})).await;
+    let id = pool.launch("pod", "node").await;
+    replace(world, &pool, id, Key::released(id), server_time()).await;
+    until_sole_holder(world, &pool, id, "pod").await;
+    pool.assert_untouched(&[("pod", id)]).await;
+}
+
+#[tokio::test]
+async fn a_pod_gives_way_to_a_live_client_that_has_its_id() {
+    let world = World::shared().await;
+    let pool = world.pool("rival", json!({"expireAfter": "40s"})).await;
+    let id = pool.launch("pod", "node").await;
+    replace(world, &pool, id, Dir::Held.key("10.0.0.7:8080"), server_time()).await;
+    assert!(pool.until_told("pod", "Conflict").await.contains("10.0.0.7:8080"));
+    pool.event("pod", "Conflict").await;
+    pool.event("rival", "Conflict").await;
+    eventually("the deletion", async || pool.pods.get("pod").await.unwrap().metadata.deletion_timestamp)
+        .await;
+
+    pool.stop("pod").await;
+    assert_eq!(pool.until_counts((0, 0, 3)).await.external, 1);
+}
+
+#[tokio::test]
+async fn an_edited_id_frees_nothing_and_costs_only_the_edited_pod() {
+    let pool = World::shared().await.pool("edited", json!({"machineBits": 1})).await;
+    let (own, other) = (pool.launch("edited", "node").await, pool.launch("other", "node").await);
+    pool.add("next").await;
+    pool.edit(
+        "edited",
+        json!({"metadata": {"annotations": {names::ID: other.to_string(), names::IDS: null}}}),
+    )
+    .await;
+    pool.until_told("edited", "Conflict").await;
+    pool.keeps_waiting("next", 3).await;
+
+    pool.stop("edited").await;
+    assert_eq!(pool.id("next").await, own);
+    pool.assert_untouched(&[("other", other)]).await;
+}
+
+#[tokio::test]
+async fn a_malformed_node_is_reported_left_alone_and_costs_only_its_id() {
+    let world = World::shared().await;
+    let session = world.zookeeper.session().await;
+    let nodes = [
+        ("__counter", &[0, 0, 0, 3][..]),
+        ("__revert/0", b"0|soon"),
+        ("__revert/1", b"1|5"),
+        ("__itc_idx/vm", b"\xff"),
+    ];
+    for (name, data) in nodes {
+        let path = format!("/cosid/malformed/{name}");
+        session.ensure(path.rsplit_once('/').unwrap().0).await.unwrap();
+        session.commit(&[Op::Create { path, data: data.to_vec() }]).await.unwrap();
+    }
+    let pool = world.pool("malformed", json!({"reuseDelay": "0s"})).await;
+    let message = pool.until("Consistent", "MalformedNode").await;
+    assert!(
+        message.contains("/cosid/malformed/__revert/0") && message.contains("/cosid/malformed/__itc_idx/vm")
+    );
+    assert_eq!([pool.launch("a", "node").await, pool.launch("b", "node").await], [1, 3]);
+    // Id 2 is in no node, but the unreadable lease may be its.
+    pool.add("c").await;
+    pool.keeps_waiting("c", 8).await;
+    assert_eq!(session.get("/cosid/malformed/__revert/0").await.unwrap().unwrap().version, 0);
+
+    session
+        .commit(&[Op::Delete { path: "/cosid/malformed/__itc_idx/vm".into(), version: Some(0) }])
+        .await
+        .unwrap();
+    assert_eq!(pool.id("c").await, 2);
+}
+
+#[tokio::test]
+async fn a_malformed_counter_stops_its_pool_until_it_is_repaired() {
+    let world = World::shared().await;
+    let (session, path) = (world.zookeeper.session().await, "/cosid/counter/__counter".to_owned());
+    session.ensure("/cosid/counter").await.unwrap();
+    session.commit(&[Op::Create { path: path.clone(), data: b"2".to_vec() }]).await.unwrap();
+    let pool = world.apply("counter", json!({})).await;
+    assert!(pool.until("Ready", "MalformedCounter").await.contains(&path));
+    pool.add("pod").await;
+    assert!(pool.until_told("pod", "PoolNotReady").await.contains(&path));
+
+    session.commit(&[Op::Set { path, data: vec![0, 0, 0, 2], version: Some(0) }]).await.unwrap();
+    assert_eq!(pool.id("pod").await, 2);
+}

@@ -1,0 +1,299 @@
+//! An API server, its nodes, and the processes on them.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use k8s_openapi::api::core::v1::{PodCondition, PodSchedulingGate};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::jiff::Timestamp;
+use machineid::api::{Witness, names};
+use machineid::controller::decide::{Action, Deed};
+use machineid::controller::gather::wire::{ContainerStatus, SlimPod, Spec, Terminated};
+use machineid::controller::gather::{NodeReading, Rules};
+use machineid::lease::Millis;
+use serde::de::IgnoredAny;
+
+use crate::script::ClusterStep;
+use crate::world::{GRACE, QUARANTINE, Shared};
+
+/// A node stays Ready for this long after its kubelet has fallen silent.
+const NOTICED_AFTER: Millis = 40_000;
+
+pub struct Node {
+    pub skew: Millis,
+    silent_since: Option<Millis>,
+    healthy_since: Millis,
+    deleted_at: Option<Millis>,
+}
+
+impl Node {
+    pub fn new(skew: Millis) -> Self {
+        Self { skew, silent_since: None, healthy_since: 0, deleted_at: None }
+    }
+
+    fn is_healthy(&self) -> bool {
+        self.silent_since.is_none() && self.deleted_at.is_none()
+    }
+}
+
+struct Process {
+    node: usize,
+    ids: Vec<u32>,
+    deleted_at: Option<Millis>,
+}
+
+/// A watch event: the pod, and whether it left the watch.
+pub type Event = (Rc<SlimPod>, bool);
+
+pub struct Cluster {
+    pub uid: String,
+    pub rules: Rules,
+    pub witness: Option<Witness>,
+    pub status_version: u64,
+    pub set_replicas: i64,
+    pub pods: BTreeMap<String, Rc<SlimPod>>,
+    pub events: Vec<Event>,
+    nodes: Vec<Node>,
+    processes: BTreeMap<String, Process>,
+    version: u64,
+}
+
+fn time(millis: Millis) -> Time {
+    Time(Timestamp::from_second(millis / 1000).unwrap())
+}
+
+pub fn ids(pod: &SlimPod) -> Vec<u32> {
+    let listed = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(names::IDS));
+    listed.iter().flat_map(|ids| ids.split(',')).map(|id| id.parse().unwrap()).collect()
+}
+
+pub fn is_labelled(pod: &SlimPod) -> bool {
+    pod.metadata.labels.is_some()
+}
+
+impl Cluster {
+    pub fn new(uid: String, rules: Rules, nodes: Vec<Node>) -> Self {
+        let (pods, events, processes) = Default::default();
+        Self {
+            uid,
+            rules,
+            witness: None,
+            status_version: 0,
+            set_replicas: 1,
+            pods,
+            events,
+            nodes,
+            processes,
+            version: 0,
+        }
+    }
+
+    pub fn step(&mut self, step: ClusterStep, shared: &mut Shared) {
+        let (now, node_count) = (shared.now, self.nodes.len());
+        let pick = |number: usize| {
+            self.pods.keys().nth(number % self.pods.len().max(1)).cloned().unwrap_or_default()
+        };
+        match step {
+            ClusterStep::Create { count, stateful } => self.create(count, stateful, now),
+            ClusterStep::Start { node } => self.start(node % node_count, shared),
+            ClusterStep::Finish(number) => self.finish(&pick(number), shared),
+            ClusterStep::Delete(number) => self.delete(&pick(number), shared),
+            ClusterStep::ForceDelete(number) => self.remove(&pick(number), now),
+            ClusterStep::Unlabel(number) => {
+                let uid = pick(number);
+                // Without its label a pod cannot be found after a loss, so the policies keep it on.
+                if let Some(pod) = self.pods.get(&uid).filter(|pod| is_labelled(pod) && !shared.lost_data) {
+                    self.events.push((pod.clone(), true));
+                    self.update(&uid, |pod| pod.metadata.labels = None);
+                }
+            }
+            ClusterStep::ScaleSet(replicas) => self.set_replicas = replicas,
+            ClusterStep::Reserve(id) => {
+                self.rules.reserved = id.iter().map(|id| id & self.rules.max()).map(|id| (id, id)).collect()
+            }
+            ClusterStep::Silence(node) => _ = self.nodes[node % node_count].silent_since.get_or_insert(now),
+            ClusterStep::Revive(node) => {
+                let node = &mut self.nodes[node % node_count];
+                if node.silent_since.take().is_some() {
+                    node.healthy_since = now;
+                }
+            }
+            ClusterStep::DeleteNode(node) => self.delete_node(node % node_count, now),
+            ClusterStep::Arrive { .. } => unreachable!("the world has the calls"),
+        }
+    }
+
+    fn update(&mut self, uid: &str, change: impl FnOnce(&mut SlimPod)) {
+        let Some(stored) = self.pods.get_mut(uid) else { return };
+        let pod = Rc::make_mut(stored);
+        change(pod);
+        self.version += 1;
+        pod.metadata.resource_version = Some(self.version.to_string());
+        if is_labelled(pod) {
+            self.events.push((stored.clone(), false));
+        }
+    }
+
+    fn create(&mut self, count: u32, stateful: bool, now: Millis) {
+        let uid = format!("{}{:03}", &self.uid[..1], self.version);
+        let name = if stateful { "set-0".to_owned() } else { uid.clone() };
+        if self.pods.len() > 8 || self.pods.values().any(|pod| pod.metadata.name.as_ref() == Some(&name)) {
+            return;
+        }
+        let (api_version, kind) = ("apps/v1".into(), "StatefulSet".into());
+        let owner = OwnerReference {
+            api_version,
+            kind,
+            name: "set".into(),
+            controller: Some(true),
+            ..Default::default()
+        };
+        let metadata = ObjectMeta {
+            name: Some(name),
+            uid: Some(uid.clone()),
+            creation_timestamp: Some(time(now)),
+            labels: Some(BTreeMap::new()),
+            annotations: Some([(names::COUNT.into(), count.to_string())].into()),
+            owner_references: stateful.then(|| vec![owner]),
+            ..ObjectMeta::default()
+        };
+        let scheduling_gates = vec![PodSchedulingGate { name: names::GATE.into() }];
+        let spec = Spec {
+            scheduling_gates,
+            termination_grace_period_seconds: Some(GRACE / 1000),
+            ..Spec::default()
+        };
+        self.pods.insert(uid.clone(), Rc::new(SlimPod { metadata, spec, status: Default::default() }));
+        self.update(&uid, |_| {});
+    }
+
+    fn start(&mut self, node: usize, shared: &mut Shared) {
+        let startable = |pod: &SlimPod| pod.spec.scheduling_gates.is_empty() && pod.spec.node_name.is_none();
+        let pods = self.pods.iter().filter(|(_, pod)| startable(pod) && self.nodes[node].is_healthy());
+        for (uid, ids) in pods.map(|(uid, pod)| (uid.clone(), ids(pod))).collect::<Vec<_>>() {
+            ids.iter().for_each(|id| shared.checker.start(&uid, *id, shared.now + self.nodes[node].skew));
+            self.update(&uid, |pod| {
+                pod.spec.node_name = Some(node.to_string());
+                pod.status.container_statuses = vec![ContainerStatus::default()];
+                pod.status.container_statuses[0].state.running = Some(IgnoredAny);
+            });
+            self.processes.insert(uid, Process { node, ids, deleted_at: None });
+        }
+    }
+
+    fn kill(&mut self, uid: &str, at: Millis, shared: &mut Shared) -> Option<Millis> {
+        let process = self.processes.remove(uid)?;
+        let clock = at + self.nodes[process.node].skew;
+        process.ids.iter().for_each(|id| shared.checker.stop(*id, clock));
+        Some(clock)
+    }
+
+    fn finish(&mut self, uid: &str, shared: &mut Shared) {
+        if self.processes.get(uid).is_some_and(|process| self.nodes[process.node].is_healthy()) {
+            let finished_at = self.kill(uid, shared.now, shared).map(time);
+            self.update(uid, |pod| {
+                pod.status.phase = "Succeeded".into();
+                pod.status.container_statuses = vec![ContainerStatus::default()];
+                pod.status.container_statuses[0].state.terminated = Some(Terminated { finished_at });
+            });
+        }
+    }
+
+    /// A graceful deletion, which a silent kubelet never completes.
+    pub fn delete(&mut self, uid: &str, shared: &mut Shared) {
+        self.update(uid, |pod| pod.metadata.deletion_timestamp = Some(time(shared.now)));
+        self.finish(uid, shared);
+        if !self.processes.contains_key(uid) {
+            self.remove(uid, shared.now);
+        }
+    }
+
+    pub fn remove(&mut self, uid: &str, now: Millis) {
+        self.update(uid, |pod| pod.metadata.deletion_timestamp = Some(time(now)));
+        self.events.extend(self.pods.remove(uid).filter(|pod| is_labelled(pod)).map(|pod| (pod, true)));
+        if let Some(process) = self.processes.get_mut(uid) {
+            process.deleted_at.get_or_insert(now);
+        }
+    }
+
+    fn delete_node(&mut self, node: usize, now: Millis) {
+        if node == 0 || self.nodes[node].deleted_at.is_some() {
+            return;
+        }
+        self.nodes[node].deleted_at = Some(now);
+        let orphans =
+            self.processes.iter().filter(|(_, process)| process.node == node).map(|(uid, _)| uid.clone());
+        for uid in orphans.collect::<Vec<_>>() {
+            self.update(&uid, |pod| {
+                (pod.status.phase, pod.status.container_statuses) = ("Failed".into(), Vec::new());
+                pod.status
+                    .conditions
+                    .push(PodCondition { reason: Some("DeletionByPodGC".into()), ..Default::default() });
+            });
+        }
+    }
+
+    /// Stops the processes that have to be, each as late as the assumptions allow.
+    pub fn pass_time(&mut self, shared: &mut Shared) {
+        let deadline = |process: &Process| {
+            let node = &self.nodes[process.node];
+            let deleted = process.deleted_at.filter(|_| node.is_healthy());
+            let by_kubelet = deleted.map(|at| at.max(node.healthy_since) + QUARANTINE + GRACE);
+            node.deleted_at.map(|at| at + QUARANTINE).or(by_kubelet)
+        };
+        let due = self.processes.iter().filter_map(|(uid, process)| Some((uid.clone(), deadline(process)?)));
+        for (uid, at) in due.filter(|(_, at)| *at <= shared.now).collect::<Vec<_>>() {
+            self.kill(&uid, at, shared);
+        }
+    }
+
+    pub fn read_nodes(&self, now: Millis) -> BTreeMap<String, NodeReading> {
+        let existing = self.nodes.iter().enumerate().filter(|(_, node)| node.deleted_at.is_none());
+        let read = |node: &Node| NodeReading {
+            // Every silence shows afterwards: one that does not is short enough to count as health.
+            ready_since: node
+                .silent_since
+                .is_none_or(|at| now < at + NOTICED_AFTER)
+                .then_some(node.healthy_since),
+            renewed: Some(node.silent_since.unwrap_or(now) / 1000 * 1000 + node.skew),
+            renews_every: 1000,
+            ..NodeReading::default()
+        };
+        existing.map(|(number, node)| (number.to_string(), read(node))).collect()
+    }
+
+    /// Applies a write to a pod, and returns whether its preconditions held.
+    pub fn write(&mut self, action: &Action, shared: &mut Shared) -> bool {
+        let uid = &*action.pod.uid;
+        let Some(pod) = self.pods.get(uid) else { return false };
+        let current = pod.metadata.resource_version.as_ref() == Some(&action.version);
+        match &action.deed {
+            Deed::Grant(grant) if current => self.update(uid, |pod| {
+                let ids: Vec<String> = grant.ids.iter().map(u32::to_string).collect();
+                let annotations = [
+                    (names::IDS.into(), ids.join(",")),
+                    (names::NOT_BEFORE.into(), grant.not_before.to_string()),
+                ];
+                pod.metadata.annotations.get_or_insert_default().extend(annotations);
+                pod.spec.scheduling_gates.clear();
+            }),
+            Deed::Grant(_) => {
+                shared.checker.count("refused patches");
+                return false;
+            }
+            Deed::Tell(told) if current || told.holds => self.update(uid, |pod| {
+                pod.status.conditions.retain(|condition| condition.type_ != names::LEASED);
+                pod.status.conditions.push(PodCondition {
+                    type_: names::LEASED.into(),
+                    status: if told.holds { "True" } else { "False" }.into(),
+                    reason: Some(told.reason.clone()),
+                    message: Some(told.message.clone()),
+                    ..Default::default()
+                });
+            }),
+            Deed::Evict(why) => shared.checker.fail(format!("{uid} is deleted: {}", why.message)),
+            Deed::Tell(_) | Deed::Read => return false,
+        }
+        true
+    }
+}

@@ -1,0 +1,293 @@
+//! Clusters, replicas and clients around one ZooKeeper, and the course of a run.
+
+use fastrand::Rng;
+use machineid::controller::decide::{Action, Deed, Reading};
+use machineid::controller::gather::{Pod, Rules};
+use machineid::lease::Millis;
+
+use crate::checker::{Checker, Tally};
+use crate::client::Client;
+use crate::cluster::{self, Cluster, Node};
+use crate::replica::Replica;
+use crate::script::{ClientStep, ClusterStep, ReplicaStep, Script, Step};
+use crate::tree::{self, Tree};
+
+pub const EXPIRE_AFTER: Millis = 5000;
+pub const QUARANTINE: Millis = 5000;
+pub const GRACE: Millis = 1000;
+const REUSE_DELAY: Millis = 1000;
+
+pub struct Shared {
+    pub now: Millis,
+    pub tree: Tree,
+    pub checker: Checker,
+    pub random: Rng,
+    pub lost_data: bool,
+}
+
+/// A call that is on its way to the API server. It outlives the term that sent it.
+struct Call {
+    replica: usize,
+    epoch: String,
+    sent: Millis,
+    action: Action,
+}
+
+struct Site {
+    cluster: Cluster,
+    replicas: [Replica; 2],
+    active: usize,
+    calls: Vec<Call>,
+}
+
+struct World {
+    shared: Shared,
+    sites: Vec<Site>,
+    clients: [Client; 2],
+    backup: Option<Tree>,
+}
+
+/// Plays the script, lets the faults end, and checks that every id comes back.
+pub fn run(script: &Script) -> Result<Tally, String> {
+    let mut world = World::new(script);
+    for step in &script.steps {
+        world.step(*step);
+    }
+    world.calm_down();
+    let checker = world.shared.checker;
+    checker.failure.map_or(Ok(checker.tally), Err)
+}
+
+impl World {
+    fn new(script: &Script) -> Self {
+        let mut random = Rng::with_seed(script.seed);
+        let mut skew = || [0, REUSE_DELAY - 2, random.i64(0..REUSE_DELAY - 1)][random.usize(..3)];
+        let rules = Rules {
+            pool: "pool".into(),
+            machine_bits: script.machine_bits,
+            expire_after: EXPIRE_AFTER,
+            quarantine: QUARANTINE,
+            reuse_delay: REUSE_DELAY,
+            reserved: Vec::new(),
+            terminating: false,
+        };
+        let site = |name: &&str| Site {
+            cluster: Cluster::new(
+                (*name).to_owned(),
+                rules.clone(),
+                (0..3).map(|_| Node::new(skew())).collect(),
+            ),
+            replicas: [Replica::new(skew()), Replica::new(skew())],
+            active: 0,
+            calls: Vec::new(),
+        };
+        let mut sites: Vec<Site> = ["a-cluster", "b-cluster"][..script.clusters].iter().map(site).collect();
+        let clients = [0, 1].map(|number| Client::new(number, skew()));
+        let mut shared = Shared {
+            now: 1_000_000,
+            tree: Tree::default(),
+            checker: Checker::default(),
+            random,
+            lost_data: false,
+        };
+        for site in &mut sites {
+            site.step(0, ReplicaStep::Elect, &mut shared);
+            site.settle(0, true, &mut shared);
+        }
+        Self { shared, sites, clients, backup: None }
+    }
+
+    fn step(&mut self, step: Step) {
+        let (count, max) = (self.sites.len(), self.sites[0].cluster.rules.max());
+        match step {
+            Step::Cluster(site, ClusterStep::Arrive { call, answered }) => {
+                self.sites[site % count].arrive(call, answered, &mut self.shared)
+            }
+            Step::Cluster(site, step) => self.sites[site % count].cluster.step(step, &mut self.shared),
+            Step::Replica(site, replica, step) => {
+                self.sites[site % count].step(replica, step, &mut self.shared)
+            }
+            Step::Client(client, step) => self.clients[client].step(step, max, &mut self.shared),
+            Step::Stall(millis) => self.pass(millis),
+            Step::Work(seconds) => (0..seconds).for_each(|_| self.work()),
+            Step::Backup => self.backup = Some(self.shared.tree.clone()),
+            Step::Restore => self.backup.clone().into_iter().for_each(|backup| self.lose(backup)),
+            Step::Wipe => self.lose(Tree::default()),
+        }
+        self.pass(1);
+    }
+
+    fn pass(&mut self, millis: Millis) {
+        self.shared.now += millis;
+        self.sites.iter_mut().for_each(|site| site.cluster.pass_time(&mut self.shared));
+        self.clients.iter_mut().for_each(|client| client.pass_time(&mut self.shared));
+    }
+
+    fn work(&mut self) {
+        self.pass(1000);
+        self.sites.iter_mut().for_each(|site| site.work(&mut self.shared));
+    }
+
+    /// Puts `older` in ZooKeeper's place, if the promises cover that: the loss reaches back past
+    /// every cluster's witness, and the witnesses know of every id that has been handed out.
+    fn lose(&mut self, older: Tree) {
+        let (mut before, mut after) = (tree::ledger(), tree::ledger());
+        self.shared.tree.refresh(&mut before);
+        older.refresh(&mut after);
+        let in_use =
+            before.held().map(|lease| lease.id).chain(self.clients.iter().filter_map(Client::id)).max();
+        let covered = |site: &Site| {
+            let Some(witness) = &site.cluster.witness else { return false };
+            let zxid = i64::from_str_radix(&witness.zxid[2..], 16).unwrap();
+            let member = after.members().get(site.cluster.uid.as_str());
+            let unnoticed = member
+                .is_some_and(|member| member.value.store_id == witness.store_id && member.mzxid >= zxid);
+            let issued = before.issued().map(i64::from).max(in_use.map(|id| i64::from(id) + 1));
+            let grace_known = site.cluster.events.is_empty() || witness.grace_seconds * 1000 >= GRACE;
+            !unnoticed
+                && issued <= Some(witness.issued)
+                && grace_known
+                && site.cluster.pods.values().all(|pod| cluster::is_labelled(pod))
+        };
+        if !self.sites.iter().all(covered) {
+            return;
+        }
+        self.shared.checker.count("data losses");
+        (self.shared.tree, self.shared.lost_data) = (older, true);
+        self.sites.iter_mut().flat_map(|site| &mut site.replicas).for_each(|replica| replica.term = None);
+        // Clusters that share a pool must each be back within `expireAfter`.
+        if self.sites.len() > 1 {
+            self.sites.iter_mut().for_each(|site| site.work(&mut self.shared));
+        }
+    }
+
+    fn calm_down(&mut self) {
+        (0..2).for_each(|client| self.step(Step::Client(client, ClientStep::Release)));
+        for site in &mut self.sites {
+            let steps =
+                (0..3).map(ClusterStep::Revive).chain([ClusterStep::ScaleSet(0), ClusterStep::Reserve(None)]);
+            steps.for_each(|step| site.cluster.step(step, &mut self.shared));
+            (0..site.calls.len()).for_each(|_| site.arrive(0, true, &mut self.shared));
+            site.cluster.step(ClusterStep::Start { node: 0 }, &mut self.shared);
+            for uid in site.cluster.pods.keys().cloned().collect::<Vec<_>>() {
+                site.cluster.delete(&uid, &mut self.shared);
+                site.cluster.remove(&uid, self.shared.now);
+            }
+            site.replicas[1 - site.active].term = None;
+        }
+        let count = self.sites[0].cluster.rules.max() + 1;
+        self.step(Step::Cluster(0, ClusterStep::Create { count, stateful: false }));
+        for _ in 0..90 {
+            self.work();
+            if self.sites[0].cluster.pods.values().any(|pod| !cluster::ids(pod).is_empty()) {
+                return self.step(Step::Cluster(0, ClusterStep::Start { node: 0 }));
+            }
+        }
+        let nodes = self
+            .shared
+            .tree
+            .nodes
+            .iter()
+            .map(|(path, node)| format!("\n{path} {}", String::from_utf8_lossy(&node.data)));
+        self.shared.checker.fail(format!("not all ids came back:{}", nodes.collect::<String>()));
+    }
+}
+
+impl Site {
+    fn step(&mut self, number: usize, step: ReplicaStep, shared: &mut Shared) {
+        let replica = &mut self.replicas[number];
+        match step {
+            ReplicaStep::Elect => {
+                replica.elect(&self.cluster, shared);
+                self.active = number;
+            }
+            ReplicaStep::Restart => {
+                *replica = Replica::new(replica.skew);
+                replica.relist(&self.cluster, shared.now);
+            }
+            ReplicaStep::Watch(events) => replica.watch(events, &self.cluster, shared.now),
+            ReplicaStep::Relist => replica.relist(&self.cluster, shared.now),
+            ReplicaStep::Refresh => replica.refresh(shared),
+            ReplicaStep::Decide => {
+                replica.tick(&self.cluster, shared.now);
+                self.decide(number, shared);
+            }
+            ReplicaStep::Commit { applied, answered } => {
+                _ = replica.commit(applied, answered && applied, shared)
+            }
+            ReplicaStep::Attempt { applied, answered } => {
+                let steps = [
+                    ReplicaStep::Watch(usize::MAX),
+                    ReplicaStep::Decide,
+                    ReplicaStep::Commit { applied, answered },
+                ];
+                steps.into_iter().for_each(|step| self.step(number, step, shared));
+            }
+            ReplicaStep::Lead => {
+                [ReplicaStep::Elect, ReplicaStep::Settle]
+                    .into_iter()
+                    .for_each(|step| self.step(number, step, shared));
+            }
+            ReplicaStep::Prepare => self.settle(number, false, shared),
+            ReplicaStep::Settle => self.settle(number, true, shared),
+        }
+    }
+
+    fn decide(&mut self, replica: usize, shared: &Shared) {
+        let actions = self.replicas[replica].decide(shared);
+        let Some(term) = &self.replicas[replica].term else { return };
+        self.calls.extend(actions.into_iter().map(|action| Call {
+            replica,
+            epoch: term.epoch.clone(),
+            sent: shared.now,
+            action,
+        }));
+    }
+
+    fn arrive(&mut self, number: usize, answered: bool, shared: &mut Shared) {
+        if self.calls.is_empty() {
+            return;
+        }
+        let Call { replica, epoch, sent, action } = self.calls.remove(number % self.calls.len());
+        let replica = &mut self.replicas[replica];
+        let clock = shared.now + replica.skew;
+        let reading = (action.deed == Deed::Read && answered).then(|| Reading {
+            started: sent + replica.skew,
+            finished: clock,
+            pod: self.cluster.pods.get(&*action.pod.uid).map(|pod| Pod::of((**pod).clone(), clock)),
+        });
+        let succeeded = (self.cluster.write(&action, shared) && answered) || reading.is_some();
+        if let Some(term) = replica.term.as_mut().filter(|term| term.epoch == epoch) {
+            term.steward.finished(&action.pod.uid, succeeded, reading, clock);
+        }
+    }
+
+    /// Lets one replica work until it has nothing left to do. Other terms' calls stay on their way.
+    fn settle(&mut self, number: usize, calls_arrive: bool, shared: &mut Shared) {
+        for _ in 0..16 {
+            self.replicas[number].watch(usize::MAX, &self.cluster, shared.now);
+            self.decide(number, shared);
+            let mut busy = self.replicas[number].commit(true, true, shared);
+            let Some(term) = &self.replicas[number].term else { return };
+            let epoch = term.epoch.clone();
+            busy |= term.steward.needs_witness();
+            self.replicas[number].publish(&mut self.cluster, shared);
+            while let Some(own) = self.calls.iter().position(|call| calls_arrive && call.epoch == epoch) {
+                self.arrive(own, true, shared);
+                busy = true;
+            }
+            if !busy {
+                return;
+            }
+        }
+    }
+
+    fn work(&mut self, shared: &mut Shared) {
+        if self.replicas[self.active].term.is_none() {
+            self.step(self.active, ReplicaStep::Elect, shared);
+        }
+        self.replicas[self.active].refresh(shared);
+        self.replicas[self.active].tick(&self.cluster, shared.now);
+        self.settle(self.active, true, shared);
+    }
+}
