@@ -89,11 +89,8 @@ impl History {
             resumed: false,
         });
         let request = enrol(facts, &self.minted, recovery, issued.clamp(0, 1 << 31) as u32);
-        Err(if recovery.is_some() {
-            Change::of_pool(request, Happening::HistoryLost)
-        } else {
-            request.into()
-        })
+        let lost = recovery.is_some();
+        Err(Box::new(if lost { Change::of_pool(request, Happening::HistoryLost) } else { request.into() }))
     }
 
     /// Rewrites the cluster's node when its content is outdated or a newer witness is due.
