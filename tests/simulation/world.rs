@@ -270,7 +270,7 @@ impl Site {
             let mut busy = self.replicas[number].commit(true, true, shared);
             let Some(term) = &self.replicas[number].term else { return };
             let epoch = term.epoch.clone();
-            busy |= term.steward.needs_witness();
+            busy |= term.steward.witness() != self.cluster.witness.as_ref();
             self.replicas[number].publish(&mut self.cluster, shared);
             while let Some(own) = self.calls.iter().position(|call| calls_arrive && call.epoch == epoch) {
                 self.arrive(own, true, shared);

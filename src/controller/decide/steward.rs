@@ -144,11 +144,6 @@ impl Steward {
         self.pending.held_up || !self.pending.standings.unrecorded.is_empty()
     }
 
-    /// Whether nothing is handed out until the status has the witness.
-    pub fn needs_witness(&self) -> bool {
-        self.pending.history.witness().is_some() && !self.pending.history.is_persisted()
-    }
-
     /// Whether a deleted pool may go.
     pub fn is_finished(&self, roster: &Roster, ledger: &Ledger) -> bool {
         let facts = self.findings.facts(&self.cluster, &self.rules, roster, ledger, 0);
@@ -197,9 +192,9 @@ impl Steward {
         let all_recorded = pending.standings.unrecorded.is_empty() && !lessons.forgot_a_pod;
         // The cluster's node comes first: claims must see what it reserves.
         let enrolment = member.and_then(|member| pending.history.advance(&facts, member, all_recorded));
-        let open = pending.halt.is_none() && all_recorded && pending.history.is_persisted();
-        changes.extend(pending.serve(&facts, &uids, open));
-        if open && pending.chores && ledger.is_complete() {
+        let sound = pending.halt.is_none() && all_recorded;
+        changes.extend(pending.serve(&facts, &uids, sound && pending.history.is_persisted()));
+        if sound && pending.chores && ledger.is_complete() {
             pending.chores = false;
             changes.extend(upkeep::reservations(&facts));
             changes.extend(

@@ -40,9 +40,12 @@ impl Index {
         self.shelves.lock().entry(pool.to_owned()).or_default().clone()
     }
 
-    /// The names that pods use, whether or not there is such a pool.
-    pub fn pools(&self) -> Vec<String> {
-        self.shelves.lock().keys().cloned().collect()
+    /// The names that pods wait on, among those that are not `known` to be a pool's.
+    pub fn awaited(&self, known: impl Fn(&str) -> bool) -> Vec<String> {
+        let shelves = self.shelves.lock();
+        let unknown = shelves.iter().filter(|(name, _)| !known(name));
+        let awaited = unknown.filter(|(_, shelf)| shelf.roster.lock().waiting().next().is_some());
+        awaited.map(|(name, _)| name.clone()).collect()
     }
 
     /// Keeps the index current, for ever.

@@ -97,11 +97,11 @@ pub async fn explain_outage(replica: Arc<Replica>, outage: watch::Receiver<Optio
                 explainers.entry(name.clone()).or_insert_with(|| (Explainer::new(&replica, &name), None));
             let ready =
                 replica.pool(&name).and_then(|pool| pool.status.as_ref()?.conditions.first().cloned());
-            let uncontested = ready.is_none_or(|ready| ready.reason == why.reason);
-            if (uncontested || told_at.is_none_or(|at| at.elapsed() > REPEAT_OUTAGE_AFTER))
-                && explainer.tell_pool(&why, None).await
-            {
-                *told_at = Some(Instant::now());
+            if told_at.is_none_or(|at| at.elapsed() > REPEAT_OUTAGE_AFTER) {
+                *told_at = explainer.tell_pool(&why, None).await.then(Instant::now);
+            } else if let Some(ready) = ready.filter(|ready| ready.reason == why.reason) {
+                // Each replica has its own words for the cause. Only the figures are kept current.
+                explainer.tell_pool(&Standpoint::no(&ready.reason, ready.message), None).await;
             }
             // An active replica would have answered these pods by now.
             let unanswered = |entry: &Entry| entry.pod.told.is_none() && entry.seen < server_time() - 2000;

@@ -92,9 +92,10 @@ async fn supervise(term: &Arc<Term>) -> String {
     let mut pools = term.replica.pools.clone();
     let mut tasks: BTreeMap<String, Task> = BTreeMap::new();
     loop {
-        let wanted =
-            pools.borrow_and_update().as_ref().map(|pools| duties(pools, term.replica.index.pools()));
-        let wanted = wanted.unwrap_or_default();
+        let known = pools.borrow_and_update().clone();
+        let wanted = known.map_or_else(BTreeMap::new, |pools| {
+            duties(&pools, term.replica.index.awaited(|name| pools.contains_key(name)))
+        });
         let outdated: Vec<_> =
             tasks.extract_if(.., |name, task| wanted.get(name) != Some(&task.duty)).collect();
         for (_, task) in outdated {

@@ -86,6 +86,7 @@ struct Worker<'a> {
     surveyed: Option<Instant>,
     /// The last report, unless something has changed since.
     report: Option<Report>,
+    ticks_unreported: u8,
     /// Whether there may be more to decide without any news.
     busy: bool,
     retired: bool,
@@ -132,6 +133,7 @@ impl<'a> Worker<'a> {
             refreshed: None,
             surveyed: None,
             report: None,
+            ticks_unreported: 0,
             busy: true,
             retired: false,
         };
@@ -178,12 +180,14 @@ impl<'a> Worker<'a> {
             self.surveyed = Some(Instant::now());
             self.calls.survey(self.steward.survey());
         }
-        // The report is of the last decision, so it waits for the one that follows a write.
-        if ticked || (self.steward.needs_witness() && !self.busy) {
+        // A report waits for the decision that follows a write, but not through endless churn.
+        self.ticks_unreported += u8::from(ticked);
+        if self.ticks_unreported > u8::from(self.busy) {
+            self.ticks_unreported = 0;
             self.publish();
-        }
-        if ticked && !self.busy && self.steward.is_finished(&self.shelf.roster.lock(), self.store.ledger()) {
-            self.retire().await?;
+            if !self.busy && self.steward.is_finished(&self.shelf.roster.lock(), self.store.ledger()) {
+                self.retire().await?;
+            }
         }
         Ok(())
     }
