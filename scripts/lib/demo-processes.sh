@@ -32,6 +32,7 @@ start_servers() {
   await "the API server's credentials" test -e "$KUBECONFIG"
   await "the API server" kubectl get --raw /readyz
   background controller-manager scripts/serve controller-manager "$work/cluster"
+  background scheduler scripts/serve scheduler "$work/cluster"
 }
 
 stop_servers() {
