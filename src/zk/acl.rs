@@ -4,6 +4,8 @@ use zookeeper_client::{Acl, AuthId, Permission};
 
 /// Every new znode carries the ACL, so a long one crowds transactions.
 const LONGEST: usize = 2048;
+/// SHA-1 in Base64, the shortest hash that a server uses.
+const HASH_LENGTH: usize = 28;
 
 /// Parses `scheme:id:perms,…`. Errors give an entry's position, as its text may hold a password's hash.
 pub(super) fn parse(text: &str) -> Result<Vec<Acl>, String> {
@@ -50,7 +52,7 @@ fn entry(text: &str) -> Result<Acl, &'static str> {
     match scheme.as_str() {
         "" => Err(SHAPE),
         "world" if id != "anyone" => Err("must be world:anyone:perms"),
-        "digest" if !id.split_once(':').is_some_and(|(_, hash)| hash.len() >= 28) => {
+        "digest" if id.split_once(':').is_none_or(|(_, hash)| hash.len() < HASH_LENGTH) => {
             Err("must be digest:user:hash:perms, with the Base64 hash and not the password")
         }
         _ => Ok(Acl::new(permission, AuthId::new(&scheme, id))),

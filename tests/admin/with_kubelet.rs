@@ -1,0 +1,79 @@
+//! The way from a workstation: a kubeconfig, `pods/exec`, and a ZooKeeper that is out of reach.
+
+use std::path::Path;
+
+use kube::config::{AuthInfo, Kubeconfig};
+use serde_json::json;
+
+use crate::pool::Pool;
+use crate::site::has_line;
+use crate::support::{Cluster, binary, eventually, run, scratch};
+
+/// Writes a kubeconfig for a new service account that has only `role`.
+async fn account(cluster: &Cluster, role: &str, path: &Path) {
+    let kubectl = async |line: String| {
+        let line = format!("--namespace {} create {line}", Cluster::NAMESPACE);
+        cluster.kubectl(&line.split(' ').collect::<Vec<_>>()).await.ok()
+    };
+    let name = format!("as-{role}");
+    kubectl(format!("serviceaccount {name}")).await;
+    kubectl(format!("rolebinding {name} --role={role} --serviceaccount={}:{name}", Cluster::NAMESPACE)).await;
+    let token = kubectl(format!("token {name}")).await;
+    let mut kubeconfig = Kubeconfig::read_from(cluster.kubeconfig()).unwrap();
+    kubeconfig.auth_infos[0].auth_info =
+        Some(AuthInfo { token: Some(token.trim().into()), ..Default::default() });
+    std::fs::write(path, json!(kubeconfig).to_string()).unwrap();
+}
+
+#[tokio::test]
+async fn the_kubectl_plugin_works_through_the_operators_pod_for_those_who_may_exec() {
+    let (cluster, folder) = (Cluster::start().await, scratch());
+    cluster.install(&[]).await;
+    std::os::unix::fs::symlink(binary(), folder.path().join("kubectl-machineid")).unwrap();
+    let plugin = async |line: &str| {
+        let mut command = cluster.command("sh");
+        command.args(["-c", r#"PATH=$0:$PATH exec kubectl machineid "$@""#]).arg(folder.path());
+        command.args(line.split_whitespace());
+        run(command, "").await
+    };
+    assert!(plugin("--help").await.ok().contains("Usage: kubectl machineid"));
+
+    // A pod on a node that does not exist stays in quarantine.
+    let pool = Pool::create(cluster.client().await, "orders", json!({"quarantine": "1h"})).await;
+    pool.until("Ready", "Ready").await;
+    let account_exists =
+        async || cluster.kubectl(&["-n", "orders", "get", "serviceaccount", "default"]).await.succeeded();
+    eventually("the namespace's service account", account_exists).await;
+    pool.add_with("lost", json!({"spec": {"schedulerName": "none"}})).await;
+    pool.start("lost", "missing").await;
+    pool.remove("lost").await;
+    pool.until_counts((0, 1, 1023)).await;
+
+    let status = plugin("status").await.ok();
+    assert!(
+        has_line(&status, &["Active:", "machineid-"]) && has_line(&status, &["orders", "1023"]),
+        "{status}"
+    );
+    let leases = plugin("leases orders").await.ok();
+    assert!(has_line(&leases, &["Quarantined", "orders/lost"]), "{leases}");
+    assert_eq!(
+        plugin("leases other").await.refused(),
+        "error: there is no pool \"other\"; the pools are: orders\n"
+    );
+    let inside = ["-n", Cluster::NAMESPACE, "exec", "deploy/machineid", "--", "machineid", "check"];
+    assert_eq!(cluster.kubectl(&inside).await.ok(), "No findings in orders.\n");
+
+    let viewer = ["-n", Cluster::NAMESPACE, "create", "role", "viewer", "--verb=get,list", "--resource=pods"];
+    cluster.kubectl(&viewer).await.ok();
+    for role in ["viewer", "machineid-admin"] {
+        account(&cluster, role, &folder.path().join(role)).await;
+    }
+    let with = |role: &str, line: &str| {
+        format!("{line} -n {} --kubeconfig {}", Cluster::NAMESPACE, folder.path().join(role).display())
+    };
+    let denied = plugin(&with("viewer", "release orders 0 --yes")).await.refused();
+    assert!(denied.contains("pods/exec") && denied.contains("forbidden"), "{denied}");
+    assert!(plugin(&with("machineid-admin", "release orders 0 --yes")).await.ok().contains("Released id 0"));
+    pool.until_counts((0, 0, 1024)).await;
+    assert!(plugin(&with("machineid-admin", "failover")).await.ok().contains("has taken over from"));
+}
