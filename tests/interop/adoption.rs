@@ -28,13 +28,13 @@ async fn a_namespace_with_years_of_scars_is_adopted_as_it_is() {
     let second = pool.lease("second").await;
     assert_eq!(second.id, 3);
     assert!(second.not_before >= adopted + EXPIRE_AFTER.as_millis() as i64, "3 was recovered too soon");
-    pool.refused(&pool.ask("third").await, "PoolExhausted").await;
-    let message = pool.is_not("Consistent", "DuplicateId").await;
+    pool.overdraw("third").await;
+    let message = pool.until("Consistent", "DuplicateId").await;
     assert!(message.contains('1'), "{message}");
 
     pool.change(json!({"machineBits": 3})).await;
-    let mut grown = BTreeSet::from([pool.leased("veteran-third").await.id, pool.lease("fourth").await.id]);
-    pool.until("one id left", |status| status.available == 1).await;
+    let mut grown = BTreeSet::from([pool.id("third").await, pool.lease("fourth").await.id]);
+    pool.until_counts((4, 0, 1)).await;
     grown.extend(cosid.client(name, 3, "newcomer").start().await);
     assert_eq!(grown, [4, 6, 7].into());
 
@@ -48,12 +48,12 @@ async fn a_name_that_cosid_5_uses_is_not_ready() {
     let (site, session) = (Site::home().await, zookeeper().await.session().await);
     session.ensure("/cosid/slot/modern").await.unwrap();
     let pool = site.pool("modern", json!({})).await;
-    let message = pool.is_not("Ready", "UsedByCosId5").await;
+    let message = pool.until("Ready", "UsedByCosId5").await;
     assert!(message.contains("/cosid/slot/modern"), "{message}");
-    let pod = pool.ask("pod").await;
-    pool.refused(&pod, "PoolNotReady").await;
-    assert!(pool.holder(&pod).await.is_none());
+    pool.add("pod").await;
+    pool.until_told("pod", "PoolNotReady").await;
+    pool.keeps_waiting("pod", 0).await;
 
     session.client().delete("/cosid/slot/modern", None).await.unwrap();
-    pool.leased(&pod).await;
+    pool.id("pod").await;
 }

@@ -10,7 +10,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::cosid::{Client, CosId};
-use crate::site::{Pool, Site};
+use crate::pool::Pool;
+use crate::site::Site;
 use crate::support::eventually;
 
 const BITS: u8 = 3;
@@ -89,7 +90,7 @@ async fn pods(pool: &Pool, actor: u64, history: &History) {
     let mut random = fastrand::Rng::with_seed(ACTORS + actor);
     for life in 0..MOST_LIVES {
         pause(&mut random, 1500).await;
-        let holder = pool.lease(format!("{actor}-{life}")).await;
+        let holder = pool.lease(&format!("{actor}-{life}")).await;
         let crashes = random.u8(..3) == 0;
         let end_at = history.begin(Kind::Pod, holder.id, holder.not_before, crashes);
         pause(&mut random, 400).await;

@@ -7,12 +7,13 @@ use machineid::lease::Note;
 use serde_json::json;
 
 use crate::cosid::{children, zookeeper};
-use crate::site::{Holder, PAST_EXPIRY, Pool, Site};
-use crate::support::{eventually, throughout};
+use crate::pool::Pool;
+use crate::site::{Holder, PAST_EXPIRY, Site};
+use crate::support::eventually;
 
 /// The pods of both clusters have the same names.
 async fn lease_all(pool: &Pool, pods: std::ops::Range<u32>) -> Vec<Holder> {
-    join_all(pods.map(|pod| pool.lease(pod))).await
+    join_all(pods.map(async |pod| pool.lease(&format!("pod-{pod}")).await)).await
 }
 
 fn ids<'a>(holders: impl IntoIterator<Item = &'a Holder>) -> BTreeSet<u32> {
@@ -26,8 +27,8 @@ async fn two_clusters_share_a_pool_and_outlast_each_others_outage() {
     let (here, there) = tokio::join!(home.pool("global", spec.clone()), away.pool("global", spec));
     let (mut ours, theirs) = tokio::join!(lease_all(&here, 0..14), lease_all(&there, 0..12));
     assert_eq!(ids(ours.iter().chain(&theirs)).len(), 26);
-    here.until("both clusters' leases", |status| (status.leased, status.external) == (14, 12)).await;
-    there.until("both clusters' leases", |status| (status.leased, status.external) == (12, 14)).await;
+    here.until_shares((14, 12)).await;
+    there.until_shares((12, 14)).await;
     eventually("two actives", async || home.operator.is_active().await && away.operator.is_active().await)
         .await;
 
@@ -48,11 +49,10 @@ async fn two_clusters_share_a_pool_and_outlast_each_others_outage() {
     assert_eq!(ids(ours.iter().chain(&theirs)), (0..32).collect());
     let before = their_leases().await;
     assert_eq!(before.1.len(), 12);
-    let waiting = here.ask("waiting").await;
-    here.refused(&waiting, "PoolExhausted").await;
-    throughout(PAST_EXPIRY, "no id", async || here.holder(&waiting).await.is_none()).await;
+    here.overdraw("waiting").await;
+    here.keeps_waiting("waiting", PAST_EXPIRY.as_secs()).await;
     here.end(&ours[0], 0).await;
-    assert_eq!(here.leased(&waiting).await.id, ours[0].id);
+    assert_eq!(here.id("waiting").await, ours[0].id);
     assert_eq!(their_leases().await, before);
 
     // The other comes back to its own ids, and each reuses what the other releases.
@@ -61,7 +61,7 @@ async fn two_clusters_share_a_pool_and_outlast_each_others_outage() {
     assert_eq!(there.lease("late").await.id, ours[1].id);
     there.end(&theirs[0], 0).await;
     assert_eq!(here.lease("late").await.id, theirs[0].id);
-    there.until("no loss", |status| (status.leased, status.quarantined) == (12, 0)).await;
+    there.until_counts((12, 0, 0)).await;
 }
 
 #[tokio::test]
@@ -73,18 +73,18 @@ async fn clusters_that_disagree_both_say_so() {
     );
     let dispute_over = async |field: &str| {
         for pool in [&here, &there] {
-            let message = pool.is_not("Agreed", "ClustersDisagree").await;
+            let message = pool.until("Agreed", "ClustersDisagree").await;
             assert!(message.contains(field), "{message}");
         }
     };
     dispute_over("machineBits").await;
     here.change(json!({"machineBits": 5})).await;
-    tokio::join!(here.is("Agreed"), there.is("Agreed"));
+    tokio::join!(here.until("Agreed", "Agreed"), there.until("Agreed", "Agreed"));
 
     let reserved = json!({"reserved": [{"from": 0, "to": 3}]});
     there.change(reserved.clone()).await;
     dispute_over("reserved").await;
     assert!(here.lease("pod").await.id > 3, "one cluster's reservation binds all");
     here.change(reserved).await;
-    tokio::join!(here.is("Agreed"), there.is("Agreed"));
+    tokio::join!(here.until("Agreed", "Agreed"), there.until("Agreed", "Agreed"));
 }

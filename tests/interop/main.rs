@@ -2,6 +2,8 @@
 
 #[path = "../java/mod.rs"]
 pub mod java;
+#[path = "../controller/pool.rs"]
+pub mod pool;
 #[path = "../support/mod.rs"]
 pub mod support;
 

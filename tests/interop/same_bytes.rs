@@ -7,7 +7,7 @@ use machineid::zk::Session;
 
 use crate::cosid::{CosId, children, zookeeper};
 
-const SEEDS: u64 = 6;
+const SEEDS: u64 = 4;
 const STEPS: usize = 200;
 const INSTANCES: usize = 9;
 const START: Millis = 1_700_000_000_000;

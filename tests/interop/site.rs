@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, ResourceExt};
-use machineid::api::{MachineIdNamespace, MachineIdNamespaceStatus, names};
 use machineid::lease::Millis;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use crate::cosid::{Client, zookeeper};
+use crate::pool::Pool;
 use crate::support::{ControlPlane, Installation, Operator, eventually};
 
 /// The pools' `expireAfter` and `quarantine`.
@@ -29,7 +26,9 @@ impl Site {
     async fn start() -> Self {
         let (plane, zookeeper) = tokio::join!(ControlPlane::start(), zookeeper());
         let installation = Installation::new(&plane).await;
-        let operator = installation.start(&zookeeper.connect()).await;
+        let operator =
+            installation.operator(&zookeeper.connect()).set("session-timeout", "10s").start().await;
+        installation.admitting().await;
         Self { plane, operator, installation }
     }
 
@@ -61,23 +60,8 @@ impl Site {
         let expiry = format!("{EXPIRE_AFTER:?}");
         let mut whole = json!({"expireAfter": expiry, "quarantine": expiry, "reuseDelay": "200ms"});
         json_patch::merge(&mut whole, &spec);
-        let client = self.plane.client().await;
-        let pool = Pool {
-            name: name.into(),
-            pools: Api::all(client.clone()),
-            pods: Api::default_namespaced(client),
-        };
-        let object = MachineIdNamespace::new(name, serde_json::from_value(whole).unwrap());
-        pool.pools.create(&PostParams::default(), &object).await.unwrap();
-        pool
+        Pool::create(self.plane.client().await, name, whole).await
     }
-}
-
-/// One cluster's view of a pool.
-pub struct Pool {
-    pub name: String,
-    pools: Api<MachineIdNamespace>,
-    pods: Api<Pod>,
 }
 
 /// A pod that has its id.
@@ -88,99 +72,38 @@ pub struct Holder {
 }
 
 impl Pool {
-    pub async fn change(&self, spec: Value) {
-        let patch = Patch::Merge(json!({"spec": spec}));
-        self.pools.patch(&self.name, &PatchParams::default(), &patch).await.unwrap();
-    }
-
-    /// Waits for a status that describes the current spec and passes `test`.
-    pub async fn until(
-        &self,
-        what: &str,
-        test: impl Fn(&MachineIdNamespaceStatus) -> bool,
-    ) -> MachineIdNamespaceStatus {
-        eventually(&format!("pool {}: {what}", self.name), async || {
-            let pool = self.pools.get(&self.name).await.unwrap();
-            let status = pool.status.unwrap_or_default();
-            let current = status.observed_generation == pool.metadata.generation;
-            if current && test(&status) { Ok(status) } else { Err(status) }
-        })
-        .await
-    }
-
-    /// Waits until the condition is true.
-    pub async fn is(&self, kind: &str) {
-        self.until(kind, |status| status.conditions.iter().any(|it| it.type_ == kind && it.status == "True"))
-            .await;
-    }
-
-    /// Waits until the condition is false for `reason`, and gives its message.
-    pub async fn is_not(&self, kind: &str, reason: &str) -> String {
-        let message = |status: &MachineIdNamespaceStatus| {
-            let condition = status.conditions.iter().find(|it| it.type_ == kind)?;
-            (condition.status == "False" && condition.reason == reason).then(|| condition.message.clone())
-        };
-        message(&self.until(reason, |status| message(status).is_some()).await).unwrap()
-    }
-
-    /// Creates a pod that asks for an id, and gives its name.
-    pub async fn ask(&self, suffix: impl std::fmt::Display) -> String {
-        let name = format!("{}-{suffix}", self.name);
-        let pod = json!({
-            "metadata": {"name": name, "labels": {names::POOL_LABEL: self.name}},
-            "spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]},
-        });
-        self.pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
-        name
-    }
-
-    /// What the pod holds now.
-    pub async fn holder(&self, name: &str) -> Option<Holder> {
-        let pod = self.pods.get(name).await.unwrap();
-        let number = |key| Some(pod.annotations().get(key)?.parse::<i64>().unwrap());
-        Some(Holder {
-            pod: name.into(),
-            id: number(names::ID)? as u32,
-            not_before: number(names::NOT_BEFORE)?,
-        })
-    }
-
-    pub async fn leased(&self, pod: &str) -> Holder {
-        eventually(&format!("an id for {pod}"), async || self.holder(pod).await).await
-    }
-
-    /// Creates a pod and waits for its id.
-    pub async fn lease(&self, suffix: impl std::fmt::Display) -> Holder {
-        self.leased(&self.ask(suffix).await).await
-    }
-
-    /// Waits until the pod says that it has no id, for `reason`.
-    pub async fn refused(&self, pod: &str, reason: &str) {
-        eventually(&format!("{pod} to wait with {reason}"), async || {
-            let conditions = self.pods.get(pod).await.unwrap().status.unwrap().conditions.unwrap_or_default();
-            let waits =
-                conditions.iter().any(|it| it.type_ == names::LEASED && it.reason.as_deref() == Some(reason));
-            if waits { Ok(()) } else { Err(conditions) }
+    /// Waits until `leased` and `external` are as given.
+    pub async fn until_shares(&self, shares: (i64, i64)) {
+        eventually(&format!("leased and external to be {shares:?}"), async || {
+            let status = self.status().await;
+            if (status.leased, status.external) == shares { Ok(()) } else { Err(status) }
         })
         .await;
     }
 
-    /// Binds the pod to a node, and reports as its kubelet that its container has exited.
+    /// Waits for a pod's id.
+    pub async fn holder(&self, pod: &str) -> Holder {
+        Holder { pod: pod.into(), id: self.id(pod).await, not_before: self.not_before(pod).await }
+    }
+
+    /// Creates a pod and waits for its id.
+    pub async fn lease(&self, pod: &str) -> Holder {
+        self.add(pod).await;
+        self.holder(pod).await
+    }
+
+    /// Creates a pod and waits until it is told that no id is left.
+    pub async fn overdraw(&self, pod: &str) {
+        self.add(pod).await;
+        self.until_told(pod, "PoolExhausted").await;
+    }
+
+    /// Runs the pod on a node until its container exits.
     pub async fn end(&self, holder: &Holder, exit_code: i32) {
-        let binding = json!({"metadata": {"name": holder.pod}, "target": {"kind": "Node", "name": "node"}});
-        let _: Value = self
-            .pods
-            .create_subresource("binding", &holder.pod, &PostParams::default(), &binding)
-            .await
-            .unwrap();
+        self.start(&holder.pod, "node").await;
         let terminated =
             json!({"exitCode": exit_code, "finishedAt": format!("{:.0}", jiff::Timestamp::now())});
-        let container = json!({
-            "name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0,
-            "state": {"terminated": terminated},
-        });
         let phase = if exit_code == 0 { "Succeeded" } else { "Failed" };
-        let patch = Patch::Merge(json!({"status": {"phase": phase, "containerStatuses": [container]}}));
-        self.pods.patch_status(&holder.pod, &PatchParams::default(), &patch).await.unwrap();
+        self.report(&holder.pod, phase, json!({"terminated": terminated})).await;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use machineid::api::names;
 use machineid::lease::{Record, server_time};
 use serde_json::json;
 use tokio::time::sleep;
@@ -30,12 +31,11 @@ async fn a_dead_clients_id_is_taken_last_and_a_live_or_stable_ones_never() {
         sleep(PAST_EXPIRY).await;
         let mut ids = Vec::new();
         for pod in 0..6 {
-            ids.push(pool.lease(pod).await.id);
+            ids.push(pool.lease(&format!("pod-{pod}")).await.id);
         }
         assert_eq!(ids, [3, 4, 5, 6, 7, 0], "released, then new, then expired");
-        let extra = pool.ask("extra").await;
-        pool.refused(&extra, "PoolExhausted").await;
-        throughout(PAST_EXPIRY, "no id", async || pool.holder(&extra).await.is_none()).await;
+        pool.overdraw("extra").await;
+        pool.keeps_waiting("extra", PAST_EXPIRY.as_secs()).await;
     };
     tokio::select! {
         () = heartbeats => panic!("the live client lost its lease"),
@@ -54,19 +54,19 @@ async fn a_lease_expires_only_when_both_its_stamp_and_its_last_write_are_old() {
     let touch = async || write(&session, name, "__itc_idx/old-stamp", "1|1000").await;
     touch().await;
     let pool = site.pool(name, json!({"machineBits": 1})).await;
-    let first = pool.ask("first").await;
+    pool.add("first").await;
 
     let mut touched = 0;
     throughout(PAST_EXPIRY, "no id", async || {
         touched = server_time();
         touch().await;
-        pool.holder(&first).await.is_none()
+        pool.annotation("first", names::ID).await.is_none()
     })
     .await;
-    let holder = pool.leased(&first).await;
+    let holder = pool.holder("first").await;
     assert_eq!(holder.id, 1);
     assert!(holder.not_before >= touched + EXPIRE_AFTER.as_millis() as i64);
-    pool.refused(&pool.ask("second").await, "PoolExhausted").await;
+    pool.overdraw("second").await;
 }
 
 #[tokio::test]
