@@ -47,8 +47,9 @@ fn choose<'a>(facts: &'a Facts, target: &Target) -> Result<Vec<Holding<'a>>> {
     let retired = |name: &str| matches!(target, Target::Cluster(cluster) if cluster == name);
     for (cluster, member) in facts.ledger.members().iter().filter(|(name, _)| !retired(name)) {
         ensure!(
-            member.value.recovery.is_none_or(|recovery| recovery.resumed),
-            "cluster {cluster} is recovering pool {} from lost history; wait until it is Ready",
+            member.value.recovery.is_none(),
+            "cluster {cluster} is recovering pool {0} from lost history, so the id may have a holder that nothing \
+             remembers; `kubectl describe midns {0}` says what the recovery waits for",
             facts.pool
         );
     }

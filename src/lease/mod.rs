@@ -23,7 +23,7 @@ pub use note::{End, Member, Note, Recovery};
 pub use plan::{Fence, Transaction};
 pub use request::{Claim, Cutoff, Instance, Lease, Outcome, Request, Sources};
 pub use store::Store;
-pub use supply::Source;
+pub use supply::{FAR_AHEAD, Source};
 
 /// A moment, in milliseconds since the Unix epoch.
 pub type Millis = i64;

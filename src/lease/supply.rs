@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::{Dir, Ledger, Millis, Name, Sources};
 
+/// A stamp further ahead than this is no matter of skew or rest, but of a broken clock.
+pub const FAR_AHEAD: Millis = 2 * 60 * 60 * 1000;
+
 /// An id that a claim can take.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -25,7 +28,10 @@ impl Ledger {
         let new = next.into_iter().flat_map(move |next| next..=max).filter(|id| self.is_unused(*id));
         // An id that only has to rest is better than one whose holder might wake up.
         let lapsed = sources.expired.into_iter().filter(move |_| {
-            let resting = |before| self.free_released(max).any(|id| !self.has_rested(id, before));
+            let resting = |before: Millis| {
+                let soon = before.saturating_add(FAR_AHEAD);
+                self.free_released(max).any(|id| !self.has_rested(id, before) && self.has_rested(id, soon))
+            };
             self.distrusted_until().is_none() && !sources.released_before.is_some_and(resting)
         });
         let expired = lapsed.flat_map(move |cutoff| {
@@ -88,9 +94,25 @@ impl Ledger {
         self.members.values().flat_map(|member| member.value.reserved.iter().copied())
     }
 
+    /// How many ids up to `max` no cluster reserves.
+    pub fn unreserved(&self, max: u32) -> u64 {
+        let mut ranges: Vec<_> =
+            self.reserved().map(|(from, to)| (u64::from(from), u64::from(to.min(max)) + 1)).collect();
+        ranges.sort_unstable();
+        let (mut free, mut counted) = (u64::from(max) + 1, 0);
+        for (from, end) in ranges {
+            free -= end.saturating_sub(from.max(counted));
+            counted = counted.max(end);
+        }
+        free
+    }
+
     /// While a cluster recovers from lost history, the moment up to which no release is believed.
+    /// A cluster whose node is malformed may be doing so.
     pub fn distrusted_until(&self) -> Option<Millis> {
-        self.members.values().filter_map(|member| Some(member.value.recovery?.distrusts_until)).max()
+        let unreadable = self.malformed.keys().any(|key| key.dir == Dir::Members).then_some(Millis::MAX);
+        let recoveries = self.members.values().filter_map(|member| member.value.recovery);
+        recoveries.map(|recovery| recovery.distrusts_until).chain(unreadable).max()
     }
 
     /// Whether an id in no node can have no holder on record. A malformed lease could be any id's.

@@ -35,6 +35,7 @@ async fn a_lost_reply_or_a_death_after_the_claim_gives_the_same_id_and_leaks_non
     let claimed = claim_of(&world, &pool, "unanswered").await;
     proxy.resume();
     assert_eq!(pool.id("unanswered").await, claimed);
+    eventually("the log", async || first.log().contains("id leased")).await;
 
     proxy.swallow_reply_to("orphaned");
     pool.add("orphaned").await;

@@ -38,6 +38,8 @@ async fn after_a_wipe_live_and_quarantined_pods_keep_their_ids() {
     // Nothing remembers the ghost now, and its node has yet to show that it has stopped it.
     pool.add("last").await;
     pool.keeps_waiting("last", 7).await;
+    eventually("the reason", async || pool.until_told("last", "Recovering").await.contains("node silent"))
+        .await;
     eventually("the reason", async || pool.until("Consistent", "HistoryLost").await.contains("node silent"))
         .await;
     let _heartbeat = node.heartbeat();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use kube::ResourceExt;
 use machineid::api::names;
+use machineid::lease::{Member, Request, Store};
 use serde_json::json;
 
 use crate::pool::wanting;
@@ -121,4 +122,16 @@ async fn leases_are_renewed_together_without_a_write_to_the_pods() {
     eventually("a renewal of all", renewed).await;
     let unchanged = async || pool.pods.get("pod").await.unwrap().resource_version() == version;
     throughout(Duration::from_secs(1), "no write to the pod", unchanged).await;
+}
+
+#[tokio::test]
+async fn a_pod_that_could_never_be_served_holds_up_nobody() {
+    let world = World::shared().await;
+    let member = Member { machine_bits: 2, reserved: vec![(0, 1)], ..Member::default() };
+    let mut elsewhere = Store::new(world.zookeeper.session().await, "hopeless").unwrap();
+    elsewhere.apply(&[Request::Enrol { cluster: "other".into(), member, issued: 0 }], 1).await.unwrap();
+    let pool = world.pool("hopeless", json!({})).await;
+    pool.add_with("three", wanting(3)).await;
+    assert!(pool.until_told("three", "PoolExhausted").await.contains("only 2"));
+    assert_eq!(pool.launch("single", "node").await, 2);
 }

@@ -63,4 +63,11 @@ async fn a_wide_pool_costs_what_it_uses() {
     pool.until_counts((1, 0, (1 << 31) - 3)).await;
     let ledger = pool.ledger(&world.zookeeper.session().await).await;
     assert_eq!((ledger.held().count(), ledger.released().len()), (3, 0));
+
+    // The counter has yet to reach those ids, so releasing them would hand them out twice.
+    pool.change(json!({"reserved": []})).await;
+    pool.until_counts((1, 0, (1 << 31) - 1)).await;
+    let session = world.zookeeper.session().await;
+    eventually("the placeholders to go", async || pool.ledger(&session).await.held().count() == 1).await;
+    assert!(pool.ledger(&session).await.released().is_empty());
 }

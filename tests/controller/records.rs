@@ -21,6 +21,16 @@ async fn replace(world: &World, pool: &Pool, id: u32, key: Key, stamp: i64) {
         .unwrap();
 }
 
+/// Creates nodes of a namespace that no pool uses yet.
+async fn plant(world: &World, namespace: &str, nodes: &[(&str, &[u8])]) {
+    let session = world.zookeeper.session().await;
+    for (name, data) in nodes {
+        let path = format!("/cosid/{namespace}/{name}");
+        session.ensure(path.rsplit_once('/').unwrap().0).await.unwrap();
+        session.commit(&[Op::Create { path, data: data.to_vec() }]).await.unwrap();
+    }
+}
+
 async fn until_sole_holder(world: &World, pool: &Pool, id: u32, pod: &str) {
     let session = world.zookeeper.session().await;
     eventually("the pod's record alone", async || {
@@ -85,11 +95,7 @@ async fn a_malformed_node_is_reported_left_alone_and_costs_only_its_id() {
         ("__revert/1", b"1|5"),
         ("__itc_idx/vm", b"\xff"),
     ];
-    for (name, data) in nodes {
-        let path = format!("/cosid/malformed/{name}");
-        session.ensure(path.rsplit_once('/').unwrap().0).await.unwrap();
-        session.commit(&[Op::Create { path, data: data.to_vec() }]).await.unwrap();
-    }
+    plant(world, "malformed", &nodes).await;
     let pool = world.pool("malformed", json!({"reuseDelay": "0s"})).await;
     let message = pool.until("Consistent", "MalformedNode").await;
     assert!(
@@ -112,8 +118,7 @@ async fn a_malformed_node_is_reported_left_alone_and_costs_only_its_id() {
 async fn a_malformed_counter_stops_its_pool_until_it_is_repaired() {
     let world = World::shared().await;
     let (session, path) = (world.zookeeper.session().await, "/cosid/counter/__counter".to_owned());
-    session.ensure("/cosid/counter").await.unwrap();
-    session.commit(&[Op::Create { path: path.clone(), data: b"2".to_vec() }]).await.unwrap();
+    plant(world, "counter", &[("__counter", b"2")]).await;
     let pool = world.apply("counter", json!({})).await;
     assert!(pool.until("Ready", "MalformedCounter").await.contains(&path));
     pool.add("pod").await;
@@ -121,4 +126,53 @@ async fn a_malformed_counter_stops_its_pool_until_it_is_repaired() {
 
     session.commit(&[Op::Set { path, data: vec![0, 0, 0, 2], version: Some(0) }]).await.unwrap();
     assert_eq!(pool.id("pod").await, 2);
+}
+
+#[tokio::test]
+async fn a_counter_that_goes_back_is_lost_history() {
+    let world = World::shared().await;
+    let pool = world.pool("rewound", json!({})).await;
+    pool.launch("pod", "node").await;
+    eventually("the witness", async || {
+        pool.status().await.witness.is_some_and(|witness| witness.issued == 1)
+    })
+    .await;
+    let session = world.zookeeper.session().await;
+    session.commit(&[Op::Delete { path: "/cosid/rewound/__counter".into(), version: None }]).await.unwrap();
+    pool.event("rewound", "HistoryLost").await;
+    assert_eq!(pool.ledger(&session).await.issued(), Some(1));
+}
+
+#[tokio::test]
+async fn a_post_dated_id_is_reported_and_holds_up_no_takeover() {
+    let world = World::shared().await;
+    let future = format!("0|{}", i64::MAX);
+    plant(
+        world,
+        "postdated",
+        &[("__counter", &[0, 0, 0, 2]), ("__revert/0", future.as_bytes()), ("__itc_idx/vm", b"1|1")],
+    )
+    .await;
+    let pool = world.pool("postdated", json!({"machineBits": 1})).await;
+    pool.until("Consistent", "PostDated").await;
+    assert_eq!(pool.launch("pod", "node").await, 1);
+    pool.until_counts((1, 0, 0)).await;
+}
+
+#[tokio::test]
+async fn the_placeholders_of_a_cluster_whose_node_is_malformed_stay() {
+    let world = World::shared().await;
+    let placeholder =
+        [("__itc_idx/machineid-reserved-0", &b"0|1"[..]), ("__stable/machineid-reserved-0", b"")];
+    plant(
+        world,
+        "stranger",
+        &[&placeholder[..], &[("__counter", &[0, 0, 0, 1]), ("__cluster/other", b"{")]].concat(),
+    )
+    .await;
+    let pool = world.pool("stranger", json!({"machineBits": 1, "reuseDelay": "0s"})).await;
+    assert_eq!(pool.launch("pod", "node").await, 1);
+    pool.add("next").await;
+    pool.keeps_waiting("next", 3).await;
+    assert!(pool.until("Consistent", "MalformedNode").await.contains("__cluster/other"));
 }

@@ -143,7 +143,9 @@ impl World {
             let unnoticed = member
                 .is_some_and(|member| member.value.store_id == witness.store_id && member.mzxid >= zxid);
             let issued = before.issued().map(i64::from).max(in_use.map(|id| i64::from(id) + 1));
-            let grace_known = site.cluster.events.is_empty() || witness.grace_seconds * 1000 >= GRACE;
+            let grace_known =
+                before.held().all(|lease| lease.note.is_none_or(|note| note.cluster != site.cluster.uid))
+                    || witness.grace_seconds * 1000 >= GRACE;
             !unnoticed
                 && issued <= Some(witness.issued)
                 && grace_known

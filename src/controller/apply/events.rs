@@ -1,5 +1,6 @@
 //! Warnings and notices as Kubernetes Events, at a bounded rate.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,9 +11,13 @@ use parking_lot::Mutex;
 
 use crate::controller::decide::Target;
 use crate::controller::error::call;
+use crate::controller::gather::Pod;
+use crate::lease::Name;
 
 /// For each pool and kind of object. Conditions and the log have what Events leave out.
 const PER_MINUTE: u32 = 60;
+/// Events expire after an hour, and `kubectl describe` shows no condition's message.
+const REMIND_AFTER: Duration = Duration::from_secs(30 * 60);
 /// The API server refuses a longer note.
 const NOTE_BYTES: usize = 1024;
 
@@ -20,22 +25,41 @@ const NOTE_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct Events {
     recorder: Recorder,
-    /// When the current minute began, and how many were sent in it about pods and about the pool.
-    sent: Arc<Mutex<(Instant, [u32; 2])>>,
+    sent: Arc<Mutex<Sent>>,
+}
+
+struct Sent {
+    minute: Instant,
+    about_pods: u32,
+    about_pool: u32,
+    warned: HashMap<Name, Instant>,
 }
 
 impl Events {
     pub fn new(client: Client, replica: &str) -> Self {
         let reporter =
             Reporter { controller: "machineid.dev/operator".into(), instance: Some(replica.into()) };
-        Self {
-            recorder: Recorder::new(client, reporter),
-            sent: Arc::new(Mutex::new((Instant::now(), [0; 2]))),
-        }
+        let sent = Sent { minute: Instant::now(), about_pods: 0, about_pool: 0, warned: HashMap::new() };
+        Self { recorder: Recorder::new(client, reporter), sent: Arc::new(Mutex::new(sent)) }
     }
 
     pub fn warn_pod(&self, pod: &Target, reason: &str, note: &str) {
-        self.publish(0, reference(pod), None, EventType::Warning, reason, note);
+        let mut sent = self.sent();
+        if sent.about_pods < PER_MINUTE {
+            sent.about_pods += 1;
+            sent.warned.insert(pod.uid.clone(), Instant::now());
+            self.publish(reference(pod), None, EventType::Warning, reason, note);
+        }
+    }
+
+    /// Warns the waiting pods that have no recent Event, with half of the budget.
+    pub fn remind<'a>(&self, waiting: impl Iterator<Item = &'a Pod>) {
+        for pod in waiting.take_while(|_| self.sent().about_pods < PER_MINUTE / 2) {
+            let warned = self.sent().warned.contains_key(&pod.uid);
+            if let Some(told) = pod.told.as_ref().filter(|_| !warned) {
+                self.warn_pod(&pod.into(), &told.reason, &told.message);
+            }
+        }
     }
 
     /// Naming the `pod` keeps the Event from being merged with one about another.
@@ -47,26 +71,31 @@ impl Events {
         reason: &str,
         note: &str,
     ) {
-        self.publish(1, pool, pod.map(reference), type_, reason, note);
+        let mut sent = self.sent();
+        // A lost node's many quarantines must leave room for what is said about the whole pool.
+        if sent.about_pool < if pod.is_some() { PER_MINUTE / 2 } else { PER_MINUTE } {
+            sent.about_pool += 1;
+            self.publish(pool, pod.map(reference), type_, reason, note);
+        }
+    }
+
+    fn sent(&self) -> parking_lot::MutexGuard<'_, Sent> {
+        let mut sent = self.sent.lock();
+        if sent.minute.elapsed() > Duration::from_secs(60) {
+            (sent.minute, sent.about_pods, sent.about_pool) = (Instant::now(), 0, 0);
+            sent.warned.retain(|_, at| at.elapsed() < REMIND_AFTER);
+        }
+        sent
     }
 
     fn publish(
         &self,
-        budget: usize,
         about: ObjectReference,
         secondary: Option<ObjectReference>,
         type_: EventType,
         reason: &str,
         note: &str,
     ) {
-        let mut sent = self.sent.lock();
-        if sent.0.elapsed() > Duration::from_secs(60) {
-            *sent = (Instant::now(), [0; 2]);
-        }
-        if sent.1[budget] == PER_MINUTE {
-            return;
-        }
-        sent.1[budget] += 1;
         let note = Some(note[..note.floor_char_boundary(NOTE_BYTES)].to_owned());
         let event = Event { type_, reason: reason.into(), note, action: "Lease".into(), secondary };
         let recorder = self.recorder.clone();

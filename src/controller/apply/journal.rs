@@ -1,22 +1,54 @@
 //! One log line for each change of holder, and an Event for those that an admin should see.
 
+use std::collections::HashSet;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::EventType;
 
 use super::Events;
-use crate::controller::decide::{Happening, News};
+use crate::controller::decide::{Happening, News, Target};
 use crate::controller::words::joined;
-use crate::lease::Lease;
+use crate::lease::{Lease, Name};
 
 /// The record of one pool.
 pub struct Journal {
-    pub pool: ObjectReference,
-    pub events: Events,
+    pool: ObjectReference,
+    events: Events,
+    /// The pods whose claim was logged and whose gate is not lifted yet.
+    claimed: HashSet<Name>,
 }
 
 impl Journal {
+    pub fn new(pool: ObjectReference, events: Events) -> Self {
+        Self { pool, events, claimed: HashSet::new() }
+    }
+
+    /// Makes up for the line of a claim whose reply was lost.
+    pub fn granted(&mut self, pod: &Target, ids: &[u32]) {
+        if !self.claimed.remove(&pod.uid) {
+            ids.iter()
+                .for_each(|id| tracing::info!(pool = self.pool.name, id, %pod, uid = &*pod.uid, "id leased"));
+        }
+    }
+
+    pub fn evicted(&self, pod: &Target, why: &str) {
+        tracing::error!(pool = self.pool.name, %pod, uid = &*pod.uid, "{why}");
+        self.events.tell_pool(
+            self.pool.clone(),
+            Some(pod),
+            EventType::Warning,
+            "Conflict",
+            &format!("Pod {pod}: {why}"),
+        );
+    }
+
     /// Tells `news` of a write that was made, and that yielded `leases`.
-    pub fn record(&self, news: &News, leases: &[Lease]) {
+    pub fn record(&mut self, news: &News, leases: &[Lease]) {
+        match &news.pod {
+            Some(pod) if news.happening == Happening::Leased => self.claimed.insert(pod.uid.clone()),
+            Some(pod) => self.claimed.remove(&pod.uid),
+            None => false,
+        };
         let pool = self.pool.name.as_deref().unwrap_or_default();
         let (pod, uid) = news.pod.as_ref().map(|pod| (tracing::field::display(pod), &*pod.uid)).unzip();
         let log = |what: &str| {

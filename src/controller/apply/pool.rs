@@ -91,12 +91,16 @@ impl PoolWriter {
         &self,
         pool: &MachineIdNamespace,
         status: MachineIdNamespaceStatus,
-    ) -> Result<(), KubeError> {
+    ) -> Result<MachineIdNamespace, KubeError> {
         let (name, params) = (pool.name_any(), params());
         let patch =
             Patch::Merge(json!({"metadata": {"resourceVersion": pool.resource_version()}, "status": status}));
-        call("write the status of", format!("pool {name}"), self.api.patch_status(&name, &params, &patch))
-            .await?;
+        let written = call(
+            "write the status of",
+            format!("pool {name}"),
+            self.api.patch_status(&name, &params, &patch),
+        )
+        .await?;
         for condition in &status.conditions {
             let bad = (condition.type_ == "Exhausted") == (condition.status == "True");
             let new = stored(pool, &condition.type_).is_none_or(|before| before.reason != condition.reason);
@@ -111,7 +115,7 @@ impl PoolWriter {
                 );
             }
         }
-        Ok(())
+        Ok(written)
     }
 
     /// Adds or removes the operator's finalizer, and returns the pool as it then is.

@@ -91,7 +91,10 @@ impl Estate<'_> {
 
     fn ended(&self, kept: bool) -> Standing {
         let note = &self.note;
-        let set = note.stateful_set.as_ref().filter(|_| self.trusted);
+        let stopped_ahead = matches!(note.end, Some(End::Stopped { at }) if self.facts.is_far_ahead(at));
+        let in_sight =
+            !stopped_ahead && !self.leases.iter().any(|lease| self.facts.is_far_ahead(lease.stamp));
+        let set = note.stateful_set.as_ref().filter(|_| self.trusted && in_sight);
         Standing::Ended {
             bequeaths: set.map(|_| (note.namespace.clone(), note.pod.clone())),
             kept_for: set.filter(|_| kept).map(|set| (note.namespace.clone(), set.clone())),

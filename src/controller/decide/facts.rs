@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::controller::gather::{Life, NodeLog, Pod, Roster, Rules, SetName, SetReading};
-use crate::lease::{End, Holding, Instance, Ledger, Millis, Name, Note};
+use crate::lease::{End, FAR_AHEAD, Holding, Instance, Ledger, Millis, Name, Note};
 
 /// How long a direct read of a pod counts as current.
 const FRESH_FOR: Millis = 10_000;
@@ -29,6 +29,37 @@ pub(super) struct Findings {
     pub vouched: BTreeSet<Name>,
     /// When a pod last went, without proof of its end, before it could be recorded again.
     pub forgotten_at: Millis,
+}
+
+/// How a round changes the findings.
+#[derive(Default)]
+pub(super) struct Lessons {
+    pub newly_alive: Vec<Name>,
+    pub ended: Vec<Name>,
+    pub readings_to_drop: Vec<Name>,
+    pub forgot_a_pod: bool,
+}
+
+impl Findings {
+    pub fn learn(&mut self, lessons: Lessons, now: Millis) {
+        self.vouched.extend(lessons.newly_alive);
+        lessons.ended.iter().for_each(|uid| _ = self.vouched.remove(uid));
+        lessons.readings_to_drop.iter().for_each(|uid| _ = self.pods.remove(uid));
+        if lessons.forgot_a_pod {
+            self.forgotten_at = now;
+        }
+    }
+
+    pub fn facts<'a>(
+        &'a self,
+        cluster: &'a Name,
+        rules: &'a Rules,
+        roster: &'a Roster,
+        ledger: &'a Ledger,
+        now: Millis,
+    ) -> Facts<'a> {
+        Facts { cluster, rules, roster, ledger, findings: self, may_release: false, renewing: false, now }
+    }
 }
 
 /// What has become of a pod.
@@ -113,6 +144,10 @@ impl<'a> Facts<'a> {
     pub fn sightings(&self, uid: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
         let read = self.findings.pods.get(uid).and_then(|reading| reading.pod.as_ref());
         self.roster.get(uid).map(|entry| &entry.pod).into_iter().chain(read)
+    }
+
+    pub fn is_far_ahead(&self, moment: Millis) -> bool {
+        moment > self.now + FAR_AHEAD
     }
 
     /// Whether the API server itself has just told what became of a pod.

@@ -54,6 +54,13 @@ impl History {
         self.witness.as_ref().is_some_and(|witness| self.persisted.as_ref() == Some(&witness.store_id))
     }
 
+    /// Starts the longest grace period anew, before a round that looks at every pod and lease.
+    pub fn forget_grace(&mut self) {
+        if let Some(witness) = &mut self.witness {
+            witness.grace_seconds = 0;
+        }
+    }
+
     pub fn note_grace(&mut self, seconds: u32) {
         if let Some(witness) = &mut self.witness {
             witness.grace_seconds = witness.grace_seconds.max(seconds.into());
@@ -66,7 +73,7 @@ impl History {
         let found = facts.ledger.members().get(facts.cluster);
         let believed = found.filter(|node| {
             node.value.store_id == self.minted
-                || self.witness.as_ref().is_none_or(|witness| bears_out(node, witness))
+                || self.witness.as_ref().is_none_or(|witness| bears_out(facts, node, witness))
         });
         let (issued, grace) =
             self.witness.as_ref().map_or((0, 0), |witness| (witness.issued, witness.grace_seconds));
@@ -114,9 +121,11 @@ fn mint(random: &mut fastrand::Rng) -> String {
     format!("{:016x}", random.u64(..))
 }
 
-fn bears_out(node: &Stored<Member>, witness: &Witness) -> bool {
+fn bears_out(facts: &Facts, node: &Stored<Member>, witness: &Witness) -> bool {
     let zxid = u64::from_str_radix(witness.zxid.trim_start_matches("0x"), 16);
-    node.value.store_id == witness.store_id && zxid.is_ok_and(|zxid| node.mzxid as u64 >= zxid)
+    node.value.store_id == witness.store_id
+        && zxid.is_ok_and(|zxid| node.mzxid as u64 >= zxid)
+        && facts.ledger.issued().is_none_or(|issued| i64::from(issued) >= witness.issued)
 }
 
 fn enrol(facts: &Facts, store_id: &str, recovery: Option<Recovery>, issued: u32) -> Request {
@@ -147,7 +156,7 @@ fn progress(facts: &Facts, recovery: Recovery, all_recorded: bool) -> Option<Rec
 
 /// A CosId client that lost its record stops within `expire_after`, by its own clock.
 fn pause_end(facts: &Facts, recovery: Recovery) -> Millis {
-    recovery.distrusts_until + facts.rules.expire_after
+    recovery.distrusts_until.saturating_add(facts.rules.expire_after)
 }
 
 /// What must still happen before no forgotten pod can be running.
@@ -165,6 +174,16 @@ pub(super) fn pause(facts: &Facts, recovery: Recovery) -> Standpoint {
     Standpoint::no("Recovering", message)
 }
 
+/// What the ids from before a loss wait for, while they are not reused.
+pub(super) fn caution(facts: &Facts) -> Option<String> {
+    let mut members = facts.ledger.members().iter();
+    let waits_for = members.find_map(|(cluster, member)| {
+        let own_wait = awaits(facts, member.value.recovery?).filter(|_| cluster == facts.cluster);
+        Some(own_wait.unwrap_or_else(|| format!("cluster {cluster} to recover")))
+    })?;
+    Some(format!("Ids from before ZooKeeper lost history are not reused yet; they wait for {waits_for}."))
+}
+
 /// Why the pool cannot be written at all, if it cannot.
 pub(super) fn damage(facts: &Facts) -> Option<Standpoint> {
     let (key, reason) = facts.ledger.malformed().keys().find_map(|key| match key.dir {
@@ -175,6 +194,8 @@ pub(super) fn damage(facts: &Facts) -> Option<Standpoint> {
     let path = facts.ledger.layout().path(key);
     Some(Standpoint::no(
         reason,
-        format!("The znode {path:?} is malformed, so no id is handed out. Repair or delete it."),
+        format!(
+            "The znode {path:?} is malformed, so no id is handed out. Repair it, or delete it, which counts as lost history."
+        ),
     ))
 }

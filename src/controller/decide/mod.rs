@@ -6,6 +6,7 @@ mod facts;
 mod history;
 mod living;
 mod outbox;
+mod pending;
 mod queue;
 mod report;
 mod standings;

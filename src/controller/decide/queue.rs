@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::facts::Facts;
+use super::history;
 use super::verdict::{Action, Change, Deed, Grant, Happening};
 use crate::controller::gather::{Entry, Pod, Standpoint};
 use crate::lease::{Claim, Millis, Name, Request};
@@ -32,19 +33,17 @@ pub(super) struct Service {
 pub(super) fn serve(facts: &Facts, line: &Line, bequeathed: &BTreeSet<&(String, String)>) -> Service {
     let (rules, sources) = (facts.rules, facts.rules.sources(facts.now));
     let mut supply = facts.ledger.supply(sources, rules.max());
-    let mut service = Service::default();
+    let (mut service, unreserved) = (Service::default(), facts.ledger.unreserved(rules.max()));
     for (place, &lacks) in line {
         let Some(pod) = facts.roster.get(&place.2).map(|entry| &entry.pod) else { continue };
         let (lacks, max) = (lacks as usize, pod.highest_id(rules.max()));
         if pod.stateful_set.is_some() && bequeathed.contains(&(pod.namespace.clone(), pod.name.clone())) {
             let message = "Takes over the id of the last pod of this name once that has stopped and reuseDelay has passed.";
             service.passed.insert(pod.uid.clone(), Standpoint::no("WaitingForPredecessor", message));
-        } else if u64::from(pod.count) > rules.unreserved() {
+        } else if u64::from(pod.count) > unreserved {
             let message = format!(
                 "The pod wants {} ids, but pool {} has only {} that are not reserved. Raise spec.machineBits or reserve fewer.",
-                pod.count,
-                rules.pool,
-                rules.unreserved(),
+                pod.count, rules.pool, unreserved,
             );
             service.passed.insert(pod.uid.clone(), Standpoint::no("PoolExhausted", message));
         } else if max < rules.max() && facts.ledger.supply(sources, max).take(lacks).count() < lacks {
@@ -69,6 +68,9 @@ pub(super) fn serve(facts: &Facts, line: &Line, bequeathed: &BTreeSet<&(String, 
 /// What a pod is told that waits at or behind `first`, which could not be served.
 pub(super) fn exhausted(facts: &Facts, first: Option<&Pod>) -> Standpoint {
     let pool = &facts.rules.pool;
+    if let Some(caution) = history::caution(facts) {
+        return Standpoint::no("Recovering", format!("Pool {pool} has too few unused ids. {caution}"));
+    }
     let cause = match first.filter(|first| first.count > 1) {
         Some(first) => format!(
             "Pool {pool} has too few free ids for pod {}/{}, which is first in line and wants {}",

@@ -50,7 +50,7 @@ pub(super) fn report(
         .collect();
     quarantines.sort_unstable();
     let others = ledger.held().filter(|lease| lease.id <= rules.max() && facts.own_note(lease).is_none());
-    let available = ledger.available(rules.max()) as i64;
+    let available = ledger.available(rules.max()).saturating_sub(released_ahead(facts).count() as u64) as i64;
     let (inconsistencies, consistent) = consistency(facts);
 
     let ready = match halt {
@@ -93,6 +93,11 @@ pub(super) fn report(
     }
 }
 
+fn released_ahead(facts: &Facts) -> impl Iterator<Item = u32> {
+    let released = facts.ledger.released().range(..=facts.rules.max());
+    released.filter(|(_, node)| facts.is_far_ahead(node.value.stamp)).map(|(id, _)| *id)
+}
+
 fn consistency(facts: &Facts) -> (i64, Standpoint) {
     let (ledger, pool) = (facts.ledger, &facts.rules.pool);
     let malformed: Vec<_> =
@@ -101,6 +106,9 @@ fn consistency(facts: &Facts) -> (i64, Standpoint) {
     let duplicates = if ledger.is_complete() { ledger.duplicates() } else { Vec::new() };
     let in_use = ledger.held().filter(|lease| !lease.is_placeholder() && ledger.is_reserved(lease.id));
     let in_use: Vec<_> = in_use.map(|lease| lease.id).collect::<BTreeSet<_>>().into_iter().collect();
+
+    let held_ahead = ledger.held().filter(|lease| facts.is_far_ahead(lease.stamp)).map(|lease| lease.id);
+    let ahead: Vec<_> = held_ahead.chain(released_ahead(facts)).collect();
 
     let mut findings = Vec::new();
     if !duplicates.is_empty() {
@@ -117,20 +125,17 @@ fn consistency(facts: &Facts) -> (i64, Standpoint) {
         let advice = "Each is taken when its holder ends; give it to no machine before that.";
         findings.push(("ReservedIdInUse", format!("Reserved ids in use: {}. {advice}", some_of(&in_use))));
     }
-    for (cluster, member) in ledger.members() {
-        let Some(recovery) = member.value.recovery else { continue };
-        let own_wait = history::awaits(facts, recovery).filter(|_| cluster == facts.cluster);
-        let waits_for = own_wait.unwrap_or_else(|| format!("cluster {cluster} to recover"));
-        findings.push((
-            "HistoryLost",
-            format!("Ids from before ZooKeeper lost history are not reused yet; they wait for {waits_for}."),
-        ));
+    if !ahead.is_empty() {
+        let advice = "They are not reused before that time; correct the stamps in their znodes.";
+        findings
+            .push(("PostDated", format!("Ids stamped hours in the future: {}. {advice}", some_of(&ahead))));
     }
+    findings.extend(history::caution(facts).map(|caution| ("HistoryLost", caution)));
     let standpoint = match findings.first() {
         Some((reason, _)) => Standpoint::no(reason, joined(findings.iter().map(|(_, message)| message), " ")),
         None => Standpoint::yes("Consistent", "The znodes are in order."),
     };
-    ((malformed.len() + duplicates.len() + in_use.len()) as i64, standpoint)
+    ((malformed.len() + duplicates.len() + in_use.len() + ahead.len()) as i64, standpoint)
 }
 
 fn agreement(facts: &Facts) -> Standpoint {

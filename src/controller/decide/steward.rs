@@ -2,20 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::facts::{Facts, Fate, Findings, Reading};
+use super::facts::{Findings, Reading};
 use super::history::{self, History};
-use super::outbox::{Lane, Outbox};
+use super::outbox::Lane;
+use super::pending::Pending;
 use super::report::{Report, report};
-use super::standings::Standings;
-use super::upkeep::{self, Missing};
-use super::verdict::{Action, Change, Standing};
-use super::{ended, living, not_ready, queue};
+use super::upkeep;
+use super::verdict::{Action, Change};
 use crate::api::Witness;
 use crate::controller::gather::{Census, Roster, Rules, Scope, SetName, SetReading, Standpoint};
 use crate::lease::{Ledger, Millis, Name};
-
-/// A new term serves waiting pods before it renews.
-const FIRST_RENEWAL_AFTER: Millis = 1000;
 
 /// Decides for one pool. Its caller does the I/O and tells it the results.
 pub struct Steward {
@@ -27,43 +23,11 @@ pub struct Steward {
     pending: Pending,
 }
 
-/// What carries over from one round to the next, besides the findings.
-struct Pending {
-    history: History,
-    standings: Standings,
-    outbox: Outbox,
-    missing: Missing,
-    /// The pods to look at in the next round.
-    dirty: BTreeSet<Name>,
-    /// Whether the next round looks at every pod and lease.
-    sweep: bool,
-    /// Whether the pool's chores are due.
-    chores: bool,
-    renew_at: Millis,
-    /// Why no id is handed out.
-    halt: Option<Standpoint>,
-    /// Whether the first in line could not be served.
-    held_up: bool,
-    recovering: bool,
-}
-
 impl Steward {
     /// A steward for the pool whose status has `witness`. The roster that it is given must have
     /// caught up with a consistent list.
     pub fn new(cluster: Name, rules: Rules, witness: Option<Witness>, seed: u64, now: Millis) -> Self {
-        let pending = Pending {
-            history: History::new(witness, seed),
-            standings: Standings::default(),
-            outbox: Outbox::default(),
-            missing: Missing::default(),
-            dirty: BTreeSet::new(),
-            sweep: true,
-            chores: true,
-            renew_at: now + FIRST_RENEWAL_AFTER,
-            halt: None,
-            held_up: false,
-            recovering: false,
-        };
+        let pending = Pending::new(History::new(witness, seed), now);
         Self { cluster, rules, obstacle: None, findings: Findings::default(), pending }
     }
 
@@ -183,8 +147,13 @@ impl Steward {
         if facts.renewing {
             (pending.renew_at, pending.sweep, pending.chores) = (now + self.rules.renew_every(), true, true);
         }
-        let halt = damage.or(pause).or_else(|| self.obstacle.clone());
-        pending.sweep |= halt != pending.halt;
+        if facts.renewing && recovery.is_none() {
+            pending.history.forget_grace();
+        }
+        let halt = damage.or(pause).or_else(|| self.obstacle.clone()).or_else(|| pending.delay(now));
+        if halt != pending.halt {
+            (pending.sweep, pending.chores) = (true, true);
+        }
         (pending.halt, pending.recovering) = (halt, recovery.is_some());
 
         let uids = pending.scope(&facts);
@@ -194,13 +163,14 @@ impl Steward {
         let enrolment = member.and_then(|member| pending.history.advance(&facts, member, all_recorded));
         let sound = pending.halt.is_none() && all_recorded;
         changes.extend(pending.serve(&facts, &uids, sound && pending.history.is_persisted()));
-        if sound && pending.chores && ledger.is_complete() {
+        if pending.chores && ledger.is_complete() {
             pending.chores = false;
-            changes.extend(upkeep::reservations(&facts));
-            changes.extend(
-                pending.missing.review(&facts, pending.standings.line.values().sum::<u32>() as usize),
-            );
-            changes.extend(upkeep::leftovers(&facts));
+            let found = pending.missing.review(&facts, pending.standings.line.values().sum::<u32>() as usize);
+            if sound {
+                changes.extend(
+                    upkeep::reservations(&facts).into_iter().chain(found).chain(upkeep::leftovers(&facts)),
+                );
+            }
         }
         changes.splice(..0, enrolment);
         pending.dirty.extend(
@@ -209,124 +179,5 @@ impl Steward {
 
         self.findings.learn(lessons, now);
         changes
-    }
-}
-
-/// How a round changes the findings.
-#[derive(Default)]
-struct Lessons {
-    newly_alive: Vec<Name>,
-    ended: Vec<Name>,
-    readings_to_drop: Vec<Name>,
-    forgot_a_pod: bool,
-}
-
-impl Findings {
-    fn learn(&mut self, lessons: Lessons, now: Millis) {
-        self.vouched.extend(lessons.newly_alive);
-        lessons.ended.iter().for_each(|uid| _ = self.vouched.remove(uid));
-        lessons.readings_to_drop.iter().for_each(|uid| _ = self.pods.remove(uid));
-        if lessons.forgot_a_pod {
-            self.forgotten_at = now;
-        }
-    }
-
-    fn facts<'a>(
-        &'a self,
-        cluster: &'a Name,
-        rules: &'a Rules,
-        roster: &'a Roster,
-        ledger: &'a Ledger,
-        now: Millis,
-    ) -> Facts<'a> {
-        Facts { cluster, rules, roster, ledger, findings: self, may_release: false, renewing: false, now }
-    }
-}
-
-impl Pending {
-    /// The pods that this round looks at.
-    fn scope(&mut self, facts: &Facts) -> BTreeSet<Name> {
-        let mut uids = std::mem::take(&mut self.dirty);
-        if std::mem::take(&mut self.sweep) {
-            uids.extend(
-                facts.roster.present().map(|entry| entry.pod.uid.clone()).chain(self.standings.uids()),
-            );
-            for (_, note) in facts.own_leases() {
-                if !uids.contains(note.uid.as_str()) {
-                    uids.insert(note.uid.as_str().into());
-                }
-            }
-        }
-        uids
-    }
-
-    fn judge(&mut self, facts: &Facts, uids: &BTreeSet<Name>) -> (Vec<Change>, Lessons) {
-        let (mut changes, mut lessons) = (Vec::new(), Lessons::default());
-        for uid in uids {
-            let (leases, vouched) = (facts.leases_of(uid), facts.findings.vouched.contains(uid));
-            let fate = facts.fate(uid, leases.iter().find_map(|lease| lease.note));
-            let alive = matches!(fate, Fate::Alive { .. });
-            let verdict = match fate {
-                Fate::Alive { pod, watched } => {
-                    self.history.note_grace(pod.grace_seconds);
-                    lessons.newly_alive.extend((!vouched).then(|| uid.clone()));
-                    living::judge(facts, pod, watched, &leases)
-                }
-                _ => {
-                    let unrecorded = vouched && leases.is_empty() && !facts.may_release;
-                    lessons.forgot_a_pod |= unrecorded && !matches!(fate, Fate::Stopped { .. });
-                    ended::judge(facts, uid, &fate, &leases)
-                }
-            };
-            if verdict.standing.is_none() {
-                lessons.ended.extend((vouched && !alive).then(|| uid.clone()));
-                // While the cache shows a pod that has ended, the reading is all that says so.
-                let needed = !alive && facts.roster.get(uid).is_some_and(|entry| entry.gone.is_none());
-                lessons
-                    .readings_to_drop
-                    .extend((!needed && facts.findings.pods.contains_key(uid)).then(|| uid.clone()));
-            }
-            if !matches!(verdict.standing, Some(Standing::Waiting { .. })) {
-                self.outbox.want(uid, verdict.action, facts.now);
-            }
-            if verdict.standing.is_some() && !verdict.changes.is_empty() {
-                self.dirty.insert(uid.clone());
-            }
-            self.standings.set(uid, verdict.standing, facts.roster.get(uid).map(queue::place));
-            changes.extend(verdict.changes);
-        }
-        (changes, lessons)
-    }
-
-    /// Claims for the pods in line, and decides the call for each gated pod among `uids`.
-    fn serve(&mut self, facts: &Facts, uids: &BTreeSet<Name>, open: bool) -> Vec<Change> {
-        let mut service = queue::Service::default();
-        if !open {
-            self.outbox.withdraw_grants();
-        } else if !self.standings.line.is_empty() {
-            service = queue::serve(facts, &self.standings.line, &self.standings.bequeathed());
-        }
-        self.held_up = service.stuck.is_some();
-        let exhausted = service.stuck.as_ref().map(|place| {
-            (place, queue::exhausted(facts, facts.roster.get(&place.2).map(|entry| &entry.pod)))
-        });
-        let halted = self.halt.as_ref().map(|halt| not_ready(&facts.rules.pool, halt));
-        for uid in uids {
-            let (Some(Standing::Waiting { lacks }), Some(entry)) =
-                (self.standings.get(uid), facts.roster.get(uid))
-            else {
-                continue;
-            };
-            let action = if open && *lacks == 0 {
-                queue::grant(facts, entry)
-            } else {
-                let behind = exhausted.as_ref().filter(|(first, _)| **first <= queue::place(entry));
-                let standpoint =
-                    halted.as_ref().or(service.passed.get(uid)).or(behind.map(|(_, standpoint)| standpoint));
-                standpoint.and_then(|standpoint| Action::tell(&entry.pod, standpoint))
-            };
-            self.outbox.want(uid, action, facts.now);
-        }
-        service.claims
     }
 }

@@ -35,9 +35,9 @@ pub(super) fn reservations(facts: &Facts) -> Vec<Change> {
         next += u32::from(id == next);
     }
     for lease in ledger.held().filter(|lease| lease.is_placeholder() && lease.stamp < facts.now) {
-        if !ledger.is_reserved(lease.id) {
+        if !ledger.is_reserved(lease.id) && ledger.distrusted_until().is_none() {
             changes.push(Change::of_pool(release(lease), Happening::Released));
-        } else if facts.renewing && facts.now - lease.stamp > facts.rules.renew_every() / 2 {
+        } else if facts.renewing && lease.stamp < facts.now - facts.rules.renew_every() / 2 {
             // CosId before 3.3 ignores the stable mark when the pool is full.
             changes.push(Request::Renew { lease: lease.lease(), note: None }.into());
         }

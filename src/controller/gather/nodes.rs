@@ -103,6 +103,7 @@ impl NodeLog {
         grace_seconds: u32,
         rules: &Rules,
     ) -> Option<String> {
+        let since = since.clamp(0, Millis::MAX / 2);
         let healthy_for = rules.quarantine + Millis::from(grace_seconds) * 1000;
         let stay_ready =
             |who: &str| format!("{who} to stay Ready and renew its Lease for {}", span(healthy_for));

@@ -54,13 +54,6 @@ impl Rules {
         (1 << self.machine_bits) - 1
     }
 
-    /// How many ids pods could have if nobody else held any.
-    pub fn unreserved(&self) -> u64 {
-        let reserved: u64 =
-            self.reserved.iter().map(|(from, to)| u64::from(to.saturating_sub(*from)) + 1).sum();
-        (u64::from(self.max()) + 1).saturating_sub(reserved)
-    }
-
     /// When a CosId client's lease has lapsed. The client may have used its id until
     /// `expire_after` past its last write, so the pause between holders comes on top.
     pub fn cutoff(&self, now: Millis) -> Cutoff {

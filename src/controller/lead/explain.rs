@@ -13,10 +13,12 @@ use crate::controller::apply::{Events, PodWriter, PoolWriter, explained};
 use crate::controller::decide::{Action, not_ready};
 use crate::controller::gather::{Entry, Standpoint};
 use crate::controller::metrics::PoolMetrics;
-use crate::lease::server_time;
+use crate::lease::{Millis, server_time};
 
 const PODS_AT_ONCE: usize = 4;
 const PODS_PER_ROUND: usize = 16;
+/// Longer than a StatefulSet's pod usually waits for its predecessor's id.
+const LONG_WAIT: Millis = 15_000;
 /// A replica that alone is cut off must not fight the active one over the status.
 const REPEAT_OUTAGE_AFTER: Duration = Duration::from_secs(60);
 
@@ -41,6 +43,14 @@ impl Explainer {
     pub async fn explain(&self, why: &Standpoint, metrics: Option<&PoolMetrics>) {
         self.tell_pool(why, metrics).await;
         self.tell_pods(why, |_| true).await;
+        self.remind();
+    }
+
+    /// Sees to it that each pod that has waited for a while has an Event.
+    pub fn remind(&self) {
+        let (shelf, cutoff) = (self.replica.index.shelf(&self.name), server_time() - LONG_WAIT);
+        let roster = shelf.roster.lock();
+        self.pods.events.remind(roster.waiting().filter(|entry| entry.seen < cutoff).map(|entry| &entry.pod));
     }
 
     /// Returns whether the pool's status now says `why`.

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Resource;
-use kube::runtime::events::EventType;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::calls::{Answer, Calls};
 use super::explain::{Explainer, unavailable};
 use super::term::{Pulse, Term};
-use crate::api::MachineIdNamespace;
+use crate::api::{MachineIdNamespace, MachineIdNamespaceStatus};
 use crate::controller::apply::{Journal, status};
 use crate::controller::decide::{Change, Deed, Report, Steward};
 use crate::controller::error::KubeError;
@@ -117,7 +116,7 @@ impl<'a> Worker<'a> {
             term,
             writers,
             metrics,
-            journal: Journal { pool: pool.object_ref(&()), events: writers.pods.events.clone() },
+            journal: Journal::new(pool.object_ref(&()), writers.pods.events.clone()),
             shelf: term.replica.index.shelf(name),
             store: Store::new(term.session.clone(), &pool.cosid_namespace())?.fenced(term.fence.clone()),
             steward: Steward::new(
@@ -179,6 +178,7 @@ impl<'a> Worker<'a> {
         if ticked && is_due(self.surveyed, self.steward.rules().survey_every()) {
             self.surveyed = Some(Instant::now());
             self.calls.survey(self.steward.survey());
+            self.writers.remind();
         }
         // A report waits for the decision that follows a write, but not through endless churn.
         self.ticks_unreported += u8::from(ticked);
@@ -253,6 +253,7 @@ impl<'a> Worker<'a> {
                 let pod = &done.action.pod;
                 match &done.action.deed {
                     Deed::Grant(grant) if done.succeeded => {
+                        self.journal.granted(pod, &grant.ids);
                         self.term
                             .replica
                             .metrics
@@ -260,15 +261,7 @@ impl<'a> Worker<'a> {
                             .observe((now - grant.waiting_since).max(0) as f64 / 1000.0);
                     }
                     Deed::Evict(why) if done.succeeded => {
-                        tracing::error!(pool = self.steward.rules().pool, %pod, uid = &*pod.uid, "{}", why.message);
-                        let note = format!("Pod {pod}: {}", why.message);
-                        self.journal.events.tell_pool(
-                            self.journal.pool.clone(),
-                            Some(pod),
-                            EventType::Warning,
-                            "Conflict",
-                            &note,
-                        );
+                        self.journal.evicted(pod, &why.message);
                         self.metrics.count_conflict();
                     }
                     _ => {}
@@ -301,15 +294,19 @@ impl<'a> Worker<'a> {
 
     /// Lets a deleted pool go. Its znodes stay: they hold the watermarks, and others may share them.
     async fn retire(&mut self) -> Result<(), Error> {
-        if !self.retired {
-            let dismiss = Request::Dismiss { cluster: self.term.replica.cluster.clone() };
-            self.store.apply(&[dismiss], server_time()).await?;
-            self.retired = true;
-        }
-        let pool = self.writers.pool.read(&self.steward.rules().pool).await?;
-        if let Some(pool) = pool.filter(|pool| pool.metadata.uid == self.pool.metadata.uid) {
-            self.writers.pool.set_finalizer(pool, false).await?;
-        }
+        self.retired = true;
+        let (writer, name) = (&self.writers.pool, self.steward.rules().pool.clone());
+        let Some(pool) = writer.read(&name).await?.filter(|pool| pool.metadata.uid == self.pool.metadata.uid)
+        else {
+            return Ok(());
+        };
+        // A witness that outlived the cluster's node would look like lost history to a successor.
+        let status = MachineIdNamespaceStatus { witness: None, ..pool.status.clone().unwrap_or_default() };
+        let pool = writer.write_status(&pool, status).await?;
+        self.store
+            .apply(&[Request::Dismiss { cluster: self.term.replica.cluster.clone() }], server_time())
+            .await?;
+        writer.set_finalizer(pool, false).await?;
         Ok(())
     }
 }

@@ -83,7 +83,9 @@ impl Draft<'_> {
         let has_a_node = self.ledger.holders(record.id).next().is_some()
             || self.ledger.released.contains_key(&record.id)
             || self.ledger.malformed.contains_key(&key);
-        if has_a_node {
+        // A reserved id that the counter has yet to reach is simply new again.
+        let ahead = self.ledger.issued().is_some_and(|issued| record.id >= issued);
+        if has_a_node || (ahead && !self.ledger.is_reserved(record.id)) {
             return;
         }
         if !self.ledger.is_reserved(record.id) {
