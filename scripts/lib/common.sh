@@ -2,6 +2,8 @@
 # What every script starts with.
 set -euo pipefail
 shopt -s inherit_errexit 2>/dev/null || true # Too new for the bash of macOS.
+# Without this, bash goes on after Ctrl-C if the program that it was running caught the signal.
+trap 'exit 130' INT
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 

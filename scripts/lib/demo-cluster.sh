@@ -5,7 +5,7 @@ cluster() { scripts/cluster "$1" "$work/cluster" "${@:2}"; }
 
 start_servers() { cluster up; }
 
-stop_servers() { [[ ! -e $work/cluster/path ]] || cluster down; }
+stop_servers() { [[ ! -d $work/cluster/servers ]] || cluster down; }
 
 start_operator() {
   scripts/image operator "$work/machineid.tar" "$binary"

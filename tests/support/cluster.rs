@@ -36,7 +36,7 @@ impl Cluster {
     /// Starts a cluster with 1 or 3 ZooKeeper servers.
     pub async fn with_zookeepers(zookeepers: u16) -> Self {
         let folder = TempDir::with_prefix("machineid-cluster-").unwrap().keep();
-        let down = r#"read -r _; "$0" down "$1" || rmdir "$1""#;
+        let down = r#"read -r _; "$0" down "$1" || rm -rf "$1""#;
         let teardown = on_exit(Command::new("sh").args(["-c", down]).arg(script("cluster")).arg(&folder));
         let kubernetes = Kubernetes::new(folder.join("kubeconfig"));
         let cluster = Self { kubernetes, folder, zookeepers, nodes: AtomicU8::new(1), teardown };
