@@ -90,15 +90,14 @@ fn fresh() -> String {
     format!("pool-{:08x}", fastrand::u32(..))
 }
 
+/// The first half of each row's rounds is not recorded: it has the JVMs compile their hot paths.
 pub async fn measure(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
     let session = zookeeper.session().await;
     session.ensure(EPOCH).await.unwrap();
     let cosid = Dialogue::start(java("benches/java", &[], "CosIdBench").arg(zookeeper.connect()));
     let mut bench = Bench { session, cosid, effort };
 
-    // The same work, unrecorded, has the JVMs of CosId and of the server compile their hot paths.
-    bench.batches(effort.of(16), 1).await;
-    let mut rows = bench.batches(effort.of(21), effort.of(3)).await;
+    let mut rows = bench.batches().await;
     for (state, held, released) in
         [("pool empty", 0, 0), ("1,023 held", 1023, 0), ("1,000 released", 0, 1000)]
     {
@@ -113,17 +112,40 @@ impl Bench {
         Duration::from_nanos(self.cosid.ask(&line).await.parse().unwrap())
     }
 
-    async fn batches(&mut self, rounds: usize, cosid_rounds: usize) -> Vec<Row> {
-        let size = self.effort.of(POOL);
-        let [mut fill, mut renew, mut bare_fill, mut bare_renew] = [(); 4].map(|()| Samples::default());
-        for _ in 0..rounds {
+    /// Warms the JVM, tries rising concurrencies, and gives the best one with its median.
+    async fn cosid_at_its_best(&mut self, work: impl Fn(usize) -> String) -> (f64, usize) {
+        self.cosid(work(1)).await;
+        let mut best = (Duration::MAX, 0);
+        for threads in CONCURRENCIES {
+            let taken = self.cosid(work(threads)).await;
+            // Past its best, more claimers only lose more races.
+            if taken / 2 > best.0 {
+                break;
+            }
+            best = best.min((taken, threads));
+        }
+        let mut samples = Samples::default();
+        for _ in 0..self.effort.of(5) {
+            samples.add(self.cosid(work(best.1)).await);
+        }
+        (samples.median(), best.1)
+    }
+
+    async fn batches(&mut self) -> Vec<Row> {
+        let (size, rounds) = (self.effort.of(POOL), self.effort.of(21));
+        let mut samples: [Samples; 4] = Default::default();
+        for round in 0..2 * rounds {
+            if round == rounds {
+                samples = Default::default();
+            }
+            let [fill, renew, bare_fill, bare_renew] = &mut samples;
             let (mut ours, floor) = (Ours::open(&self.session, &fresh()).await, self.floor().await);
             let claims = ours.claims(size);
             let leases = fill.time(ours.apply(&claims)).await;
             let renewals: Vec<_> =
                 leases.into_iter().map(|lease| Request::Renew { lease, note: None }).collect();
             renew.time(ours.apply(&renewals)).await;
-            for (samples, ops) in [(&mut bare_fill, floor.fill(size)), (&mut bare_renew, floor.renew(size))] {
+            for (samples, ops) in [(bare_fill, floor.fill(size)), (bare_renew, floor.renew(size))] {
                 samples.time(self.session.commit(&ops)).await.unwrap();
             }
             // A growing tree would slow the server's collector and snapshots for the later rows.
@@ -131,19 +153,13 @@ impl Bench {
             Floor::of(ours.store.ledger().layout().clone()).clear(&self.session).await;
         }
 
-        let mut theirs = [Vec::new(), Vec::new()];
-        for threads in CONCURRENCIES {
-            let mut samples: [Samples; 2] = Default::default();
-            for _ in 0..cosid_rounds {
-                let namespace = fresh();
-                samples[0].add(self.cosid(format!("fill {namespace} {size} {threads}")).await);
-                samples[1].add(self.cosid(format!("renew {namespace} {threads}")).await);
-            }
-            theirs.iter_mut().zip(samples).for_each(|(all, samples)| all.push((samples.median(), threads)));
-        }
+        let theirs = [
+            self.cosid_at_its_best(|threads| format!("fill {} {size} {threads}", fresh())).await,
+            self.cosid_at_its_best(|threads| format!("renew last {threads}")).await,
+        ];
+        let [fill, renew, bare_fill, bare_renew] = samples;
         let works = [("Fill a pool of 1,024", fill, bare_fill), ("Renew 1,024 leases", renew, bare_renew)];
-        let rows = works.into_iter().zip(theirs).map(|((work, ours, bare), theirs)| {
-            let (best, threads) = theirs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        let rows = works.into_iter().zip(theirs).map(|((work, ours, bare), (best, threads))| {
             let row =
                 Row::time(work, ours.median()).beats(&format!("CosId, {threads} at a time"), best, 30.0);
             row.within(2.0, SAME_ZNODES, bare.median())
@@ -191,7 +207,7 @@ impl Bench {
                         samples.time(self.commit_each(&transactions)).await;
                     }
                 }
-                for _ in 0..10 {
+                for _ in 0..if released > 0 { 2 } else { 10 } {
                     cosid.add(self.cosid(format!("cycle {theirs}")).await);
                 }
             }

@@ -38,6 +38,8 @@ public final class CosIdBench {
     }
 
     public static void main(String[] args) throws Exception {
+        // This JVM stands for many clients, so the limit that protects one does not apply.
+        CallTimeout.setMaxConcurrentCalls(256);
         try (var curator = CuratorFrameworkFactory.newClient(args[0], new RetryNTimes(5, 200))) {
             curator.start();
             var store = new ZookeeperMachineLeaseStore(curator, CallTimeout.of(Duration.ofMinutes(1)));
