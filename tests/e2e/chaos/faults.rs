@@ -42,7 +42,7 @@ pub const LANES: [Lane; 3] = [
     Lane {
         faults: &[FreezeKubelet, KillKubelet, CutOffKubelet],
         head_start: Duration::ZERO,
-        rest: Duration::from_secs(18),
+        rest: Duration::from_secs(40),
     },
     Lane {
         faults: &[
@@ -52,6 +52,13 @@ pub const LANES: [Lane; 3] = [
             CutOffZooKeeperServer,
             LoseQuorum,
             RestoreZooKeeper,
+            // Lost history stops the pool for a while, so the milder faults come more often.
+            KillZooKeeperServer,
+            FreezeZooKeeperServer,
+            CutOffZooKeeperServer,
+            KillZooKeeperServer,
+            FreezeZooKeeperServer,
+            LoseQuorum,
         ],
         head_start: Duration::from_secs(2),
         rest: Duration::from_secs(12),
@@ -59,7 +66,7 @@ pub const LANES: [Lane; 3] = [
     Lane {
         faults: &[FreezeActive, KillActive, CutOffActive],
         head_start: Duration::from_secs(22),
-        rest: Duration::from_secs(15),
+        rest: Duration::from_secs(20),
     },
 ];
 

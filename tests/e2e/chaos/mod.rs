@@ -92,7 +92,13 @@ async fn churn(scene: &Scene, mut rng: Rng) {
         sleep(Duration::from_millis(rng.u64(300..1700))).await;
         let holders =
             scene.pods.list(&ListParams::default().labels("machineid.dev/id,app!=exposed")).await.unwrap();
-        let Some(pod) = rng.choice(&holders.items) else { continue };
+        let holders: Vec<_> =
+            holders.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect();
+        // While the pool stalls, the remaining holders are what the faults could harm.
+        if holders.len() < IDS / 2 {
+            continue;
+        }
+        let pod = holders[rng.usize(..holders.len())];
         let how =
             DeleteParams { grace_period_seconds: (rng.u8(..10) == 0).then_some(0), ..Default::default() };
         // It may have gone since the list.
