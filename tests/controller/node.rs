@@ -26,7 +26,6 @@ impl Node {
     }
 
     /// Renews the node's Lease until the handle is dropped, or for ten minutes.
-    #[must_use]
     pub fn heartbeat(&self) -> AbortOnDropHandle<()> {
         let (leases, name) =
             (Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease"), self.name.clone());
