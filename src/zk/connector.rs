@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use futures::future::join_all;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -56,7 +57,7 @@ impl Connector {
         })
     }
 
-    /// Tries each server once, and creates the chroot if it is missing.
+    /// Tries each server, and creates the chroot if it is missing.
     ///
     /// Files are read anew, so a rotated password or certificate takes effect with the next session.
     pub async fn connect(&self) -> Result<Session, Error> {
@@ -91,15 +92,24 @@ impl Connector {
         let tls = Tls::read(&self.settings).map_err(unreadable)?;
         let mut connector =
             Client::connector().with_session_timeout(self.settings.session_timeout).with_fail_eagerly();
-        if let Some(credentials) = Credentials::read(&self.settings).map_err(unreadable)? {
+        let credentials = Credentials::read(&self.settings).map_err(unreadable)?;
+        if let Some(credentials) = &credentials {
             connector = credentials.apply(connector);
         }
-        let hosts = self.address.hosts();
-        let opened = match &tls {
-            Some(tls) => connector.with_tls(tls.options.clone()).secure_connect(&hosts).await,
-            None => connector.connect(&hosts).await,
+        let (hosts, start) = (self.address.hosts(), Instant::now());
+        let attempt = || async {
+            match &tls {
+                Some(tls) => connector.clone().with_tls(tls.options.clone()).secure_connect(&hosts).await,
+                None => connector.clone().connect(&hosts).await,
+            }
         };
-        match opened {
+        // A Netty server now and then answers the credentials before the request for a session,
+        // and the client then gives that server up.
+        let may_be_reordered = |error: &client::Error| {
+            credentials.is_some() && *error != client::Error::AuthFailed && start.elapsed() < PROBE_TIMEOUT
+        };
+        let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(10)).with_max_times(5);
+        match attempt.retry(pauses).when(may_be_reordered).await {
             Ok(client) => Ok(client),
             Err(client::Error::AuthFailed) => Err(Error::Unauthenticated),
             Err(_) => {

@@ -92,3 +92,15 @@ fn incomplete_credentials_are_refused_by_name() {
         assert!(!error.contains("hunter2"), "{error}");
     }
 }
+
+/// A busy Netty server puts its replies to some of these handshakes in the wrong order.
+#[tokio::test]
+async fn every_login_gets_a_session() {
+    let secured = Secured::lenient().await;
+    for auth in [Auth::Digest, Auth::Sasl] {
+        let settings = secured.files.login(secured.plain(), auth, PASSWORD);
+        for _ in 0..500 {
+            connect(&settings).await.unwrap();
+        }
+    }
+}
