@@ -27,13 +27,13 @@ async fn after_a_wipe_live_and_quarantined_pods_keep_their_ids() {
     pool.until_counts((2, 1, 1)).await;
     until_witnessed(&pool, 3).await;
 
+    let before_the_wipe = server_time();
     world.zookeeper.wipe().await;
-    let wiped = server_time();
     pool.add("newcomer").await;
     pool.event("wiped", "HistoryLost").await;
     assert!(pool.event("wiped", "Recovering").await.contains("lost history"));
     assert_eq!(pool.id("newcomer").await, 3);
-    assert!(pool.not_before("newcomer").await >= wiped + 4000);
+    assert!(pool.not_before("newcomer").await >= before_the_wipe + 6000);
 
     // Nothing remembers the ghost now, and its node has yet to show that it has stopped it.
     pool.add("last").await;

@@ -85,7 +85,9 @@ impl ZooKeeper {
 
     /// `standalone`, `leader` or `follower`, if it serves clients.
     pub async fn mode(&self) -> Option<String> {
-        let report = exchange(self.address(), "srvr").await.ok()?;
+        // A server that is starting may leave the question open for ever.
+        let asking = tokio::time::timeout(Duration::from_secs(2), exchange(self.address(), "srvr"));
+        let report = asking.await.ok()?.ok()?;
         report.lines().find_map(|line| line.strip_prefix("Mode: ")).map(str::to_owned)
     }
 
