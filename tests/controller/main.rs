@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod abdication;
 mod endings;
 mod failover;
 mod history;
