@@ -27,6 +27,8 @@ use super::{Metrics, Settings, certificate};
 const MAX_BODY_BYTES: usize = 4 << 20;
 /// The API server has given up by then.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server keeps spare connections for 90 s, and a request that meets one as it closes fails.
+const UNUSED_CONNECTION_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long the Service may go on sending requests to a pod that is being deleted.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -73,7 +75,7 @@ pub async fn serve(
             axum_server::tls_rustls::RustlsAcceptor::new(tls)
                 .acceptor(axum_server::accept::NoDelayAcceptor::new()),
         )
-        .first_request_timeout(REQUEST_TIMEOUT)
+        .first_request_timeout(UNUSED_CONNECTION_TIMEOUT)
         .handle(handle.clone());
 
     let drain = async {

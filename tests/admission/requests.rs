@@ -1,10 +1,17 @@
-//! Requests that no API server sends, straight to the webhook.
+//! Connections and requests made straight to the webhook.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, Config};
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use crate::fixture::{pod, shared, with};
 use crate::support::{ControlPlane, exchange};
@@ -22,15 +29,38 @@ fn review(object: Value) -> String {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
 }
 
+async fn certificate() -> CertificateDer<'static> {
+    let secrets = Api::<Secret>::default_namespaced(ControlPlane::shared().await.client().await);
+    let data = secrets.get("machineid-webhook").await.unwrap().data.unwrap();
+    CertificateDer::from_pem_slice(&data["tls.crt"].0).unwrap()
+}
+
+#[tokio::test]
+async fn a_spare_connection_outlasts_the_time_limit_of_a_request() {
+    let address = shared().await.0.operator.webhook_address();
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(certificate().await).unwrap();
+    let config = rustls::ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap();
+    let config = config.with_root_certificates(roots).with_no_client_auth();
+    let stream = TcpStream::connect(address).await.unwrap();
+    let mut spare = TlsConnector::from(Arc::new(config)).connect(address.ip().into(), stream).await.unwrap();
+
+    let mut answer = [0; 12];
+    let closed = tokio::time::timeout(Duration::from_secs(12), spare.read(&mut answer)).await;
+    assert!(closed.is_err(), "the webhook hung up: {closed:?}");
+    spare.write_all(b"GET / HTTP/1.1\r\nHost: webhook\r\n\r\n").await.unwrap();
+    spare.read_exact(&mut answer).await.unwrap();
+    assert_eq!(&answer, b"HTTP/1.1 405");
+}
+
 #[tokio::test]
 async fn oversized_and_malformed_requests_are_refused_and_serving_goes_on() {
     let (shared, server) = shared().await;
     server.add_pool("direct", json!({})).await;
     let address = shared.operator.webhook_address();
-    let secrets = Api::<Secret>::default_namespaced(ControlPlane::shared().await.client().await);
-    let certificate = &secrets.get("machineid-webhook").await.unwrap().data.unwrap()["tls.crt"];
     let mut config = Config::new(format!("https://{address}").parse().unwrap());
-    config.root_cert = Some(vec![CertificateDer::from_pem_slice(&certificate.0).unwrap().to_vec()]);
+    config.root_cert = Some(vec![certificate().await.to_vec()]);
     let post = async |body: String| {
         let request = http::Request::post("/").body(body.into_bytes().into()).unwrap();
         let response = Client::try_from(config.clone()).unwrap().send(request).await.unwrap();
@@ -38,7 +68,7 @@ async fn oversized_and_malformed_requests_are_refused_and_serving_goes_on() {
         (status, String::from_utf8(response.into_body().collect_bytes().await.unwrap().into()).unwrap())
     };
 
-    let _silent = tokio::net::TcpStream::connect(address).await.unwrap();
+    let _silent = TcpStream::connect(address).await.unwrap();
     let plain_http = exchange(address, "POST / HTTP/1.0\r\n\r\n").await.unwrap_or_default();
     assert!(!plain_http.contains("HTTP"), "{plain_http}");
     assert_eq!(post(" ".repeat((4 << 20) + 1)).await.0, 413);
