@@ -1,7 +1,10 @@
 //! The calls about one pod.
 
+use http::HeaderValue;
+use http::header::ACCEPT;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
-use kube::{Api, Client};
+use kube::core::{Request, request};
+use kube::{Api, Client, Resource};
 use serde_json::{Map, Value, json};
 
 use super::Events;
@@ -11,6 +14,8 @@ use crate::controller::error::{KubeError, call};
 use crate::controller::gather::{SlimPod, Standpoint, read_pod};
 use crate::controller::words::{joined, moment};
 use crate::lease::server_time;
+
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 /// A finished call.
 pub struct Done {
@@ -58,10 +63,17 @@ impl PodWriter {
         Api::namespaced(self.client.clone(), &action.pod.namespace)
     }
 
+    /// Sends a patch. Nobody reads the pod in the answer, so the API server need not encode it all.
+    async fn send(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> kube::Result<()> {
+        let mut request = request.map_err(kube::Error::BuildRequest)?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        self.client.request_text(request).await.map(drop)
+    }
+
     async fn grant(&self, action: &Action, grant: &Grant) -> Result<(), KubeError> {
-        let (api, params, patch) = (self.api(action), params(), Patch::Merge(grant_patch(action, grant)));
-        let request = api.patch(&action.pod.name, &params, &patch);
-        call("lift the gate of", format!("pod {}", action.pod), request).await.map(drop)
+        let patch = Patch::Merge(grant_patch(action, grant));
+        let request = requests(action).patch(&action.pod.name, &params(), &patch);
+        call("lift the gate of", format!("pod {}", action.pod), self.send(request)).await
     }
 
     async fn tell(&self, action: &Action, standpoint: &Standpoint) -> Result<(), KubeError> {
@@ -77,13 +89,9 @@ impl PodWriter {
         if !lasting {
             patch["metadata"]["resourceVersion"] = json!(action.version);
         }
-        let (api, params, patch) = (self.api(action), params(), Patch::Strategic(patch));
-        call(
-            "write the condition of",
-            format!("pod {}", action.pod),
-            api.patch_status(&action.pod.name, &params, &patch),
-        )
-        .await?;
+        let patch = Patch::Strategic(patch);
+        let request = requests(action).patch_subresource("status", &action.pod.name, &params(), &patch);
+        call("write the condition of", format!("pod {}", action.pod), self.send(request)).await?;
         if !standpoint.holds && !matches!(standpoint.reason.as_str(), "Released" | "WaitingForPredecessor") {
             self.events.warn_pod(&action.pod, &standpoint.reason, &standpoint.message);
         }
@@ -99,6 +107,10 @@ impl PodWriter {
         let (api, params) = (self.api(action), DeleteParams::default().preconditions(preconditions));
         call("delete", format!("pod {}", action.pod), api.delete(&action.pod.name, &params)).await.map(drop)
     }
+}
+
+fn requests(action: &Action) -> Request {
+    Request::new(SlimPod::url_path(&(), Some(&action.pod.namespace)))
 }
 
 pub(super) fn params() -> PatchParams {

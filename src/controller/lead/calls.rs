@@ -15,8 +15,6 @@ use crate::controller::gather::{Census, Scope, SetName, SetReading, read_nodes, 
 
 const URGENT_AT_ONCE: usize = 32;
 const BACKGROUND_AT_ONCE: usize = 16;
-/// Conditions make way while gates wait to be lifted.
-const BACKGROUND_WHEN_BUSY: usize = 2;
 const SETS_AT_ONCE: usize = 8;
 
 /// The end of a call. A failure has been logged.
@@ -45,21 +43,14 @@ impl Calls {
 
     /// Starts as many of the steward's calls as there is room for.
     pub fn dispatch(&mut self, steward: &mut Steward) {
-        for lane in [Lane::Urgent, Lane::Background] {
-            let limit = match lane {
-                Lane::Urgent => URGENT_AT_ONCE,
-                Lane::Background if self.in_lane[Lane::Urgent as usize] == URGENT_AT_ONCE => {
-                    BACKGROUND_WHEN_BUSY
-                }
-                Lane::Background => BACKGROUND_AT_ONCE,
-            };
+        for (lane, limit) in [(Lane::Urgent, URGENT_AT_ONCE), (Lane::Background, BACKGROUND_AT_ONCE)] {
             while self.in_lane[lane as usize] < limit
                 && let Some(action) = steward.next_action(lane)
             {
                 self.in_lane[lane as usize] += 1;
                 let (term, pods) = (self.term.clone(), self.pods.clone());
                 self.tasks.spawn(async move {
-                    let _turn = term.calls[lane as usize].acquire().await;
+                    let _turn = term.turns.take(lane).await;
                     Answer::Pod(Box::new(pods.perform(action).await))
                 });
             }

@@ -8,6 +8,7 @@ mod candidate;
 mod epoch;
 mod explain;
 mod term;
+mod turns;
 mod worker;
 
 use std::sync::Arc;

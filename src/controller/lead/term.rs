@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::explain::Explainer;
+use super::turns::Turns;
 use super::{Notice, Replica, epoch, worker};
 use crate::controller::cluster_uid;
 use crate::controller::decide::{Duty, duties};
@@ -28,8 +29,7 @@ pub(super) struct Term {
     pub fence: Fence,
     /// Whether the pod index has caught up with a list taken in this term.
     pub caught_up: watch::Sender<bool>,
-    /// Bounds the calls under way for all pools together, in each lane.
-    pub calls: [Semaphore; 2],
+    pub turns: Turns,
 }
 
 /// When a task last showed that it makes progress.
@@ -51,8 +51,8 @@ struct Task {
 /// Leads until this replica should not any more, and returns why.
 pub(super) async fn run(replica: Arc<Replica>, session: Session, epoch: String) -> Notice {
     let fence = Fence { epoch, cluster: replica.cluster.clone() };
-    let calls = [Semaphore::new(64), Semaphore::new(16)];
-    let term = Arc::new(Term { replica, session, fence, caught_up: watch::Sender::new(false), calls });
+    let (caught_up, turns) = (watch::Sender::new(false), Turns::default());
+    let term = Arc::new(Term { replica, session, fence, caught_up, turns });
     tokio::select! {
         ended = epoch::ended(&term.session, &term.fence.epoch) => {
             Notice::StepDown(ended.map_or_else(|error| error.to_string(), |()| "its epoch was deleted".into()))

@@ -1,0 +1,58 @@
+//! Shares the API server among all pools' calls about pods.
+
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+
+use crate::controller::decide::Lane;
+
+const URGENT_AT_ONCE: usize = 64;
+const BACKGROUND_AT_ONCE: u32 = 16;
+/// A busy API server writes a condition at the cost of another pod's start.
+const BACKGROUND_BESIDE_URGENT: u32 = 2;
+
+pub(super) struct Turns {
+    urgent: Semaphore,
+    background: Semaphore,
+    /// Held by the first background call in line, so that each is weighed when its turn comes.
+    first_in_line: Mutex<()>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self {
+            urgent: Semaphore::new(URGENT_AT_ONCE),
+            background: Semaphore::new(BACKGROUND_AT_ONCE as usize),
+            first_in_line: Mutex::new(()),
+        }
+    }
+}
+
+impl Turns {
+    /// Waits until a call in `lane` may start. The turn lasts until the result is dropped.
+    pub async fn take(&self, lane: Lane) -> Option<SemaphorePermit<'_>> {
+        if lane == Lane::Urgent {
+            return self.urgent.acquire().await.ok();
+        }
+        let _first = self.first_in_line.lock().await;
+        let is_busy = self.urgent.available_permits() < URGENT_AT_ONCE;
+        let weight = if is_busy { BACKGROUND_AT_ONCE / BACKGROUND_BESIDE_URGENT } else { 1 };
+        self.background.acquire_many(weight).await.ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn conditions_make_way_for_gates_and_never_stop() {
+        let turns = Turns::default();
+        let all = |lane| std::iter::from_fn(|| turns.take(lane).now_or_never()).take(100).collect::<Vec<_>>();
+        assert_eq!(all(Lane::Background).len(), 16);
+        let urgent = all(Lane::Urgent);
+        assert_eq!((urgent.len(), all(Lane::Background).len()), (64, 2));
+        drop(urgent);
+        assert_eq!(all(Lane::Background).len(), 16);
+    }
+}
