@@ -6,7 +6,7 @@ use std::ops::Bound;
 use super::format::{leading_id, parse_counter};
 use super::request::is_placeholder;
 use super::{Cutoff, Dir, Instance, Key, Layout, Lease, Member, Millis, Name, Note, Record};
-use crate::zk::Node;
+use crate::zk::{Node, Overhead};
 
 /// A znode's parsed content.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +67,8 @@ impl Holding<'_> {
 #[derive(Clone, Debug)]
 pub struct Ledger {
     pub(super) layout: Layout,
+    /// What the session adds to the planned steps.
+    pub(super) overhead: Overhead,
     pub(super) counter: Option<Stored<u32>>,
     pub(super) held: BTreeMap<Name, Stored<Record>>,
     pub(super) released: BTreeMap<u32, Stored<Record>>,
@@ -90,6 +92,7 @@ impl Ledger {
     pub fn new(layout: Layout) -> Self {
         Self {
             layout,
+            overhead: Overhead::default(),
             counter: None,
             held: BTreeMap::new(),
             released: BTreeMap::new(),
@@ -119,8 +122,15 @@ impl Ledger {
     }
 
     pub(super) fn put(&mut self, key: &Key, node: Option<&Node>) {
-        let holder_before =
-            self.held.get(&key.name).filter(|_| key.dir == Dir::Held).map(|held| held.value.id);
+        let lease = if key.dir == Dir::Held { self.held.get_mut(&key.name) } else { None };
+        let holder_before = lease.as_ref().map(|held| held.value.id);
+        // A renewal, by far the commonest write, changes no index.
+        if let (Some(held), Some(node)) = (lease, node)
+            && let Some(record) = Record::parse(&node.data).filter(|record| record.id == held.value.id)
+        {
+            *held = stored(record, node);
+            return;
+        }
         self.remove(key);
         if let Some(node) = node
             && self.insert(key, node).is_none()
@@ -161,9 +171,6 @@ impl Ledger {
     }
 
     fn insert(&mut self, key: &Key, node: &Node) -> Option<()> {
-        fn stored<T>(value: T, node: &Node) -> Stored<T> {
-            Stored { value, version: node.version, mtime: node.mtime, mzxid: node.mzxid }
-        }
         let name = key.name.clone();
         match key.dir {
             Dir::Counter => self.counter = Some(stored(parse_counter(&node.data)?, node)),
@@ -318,6 +325,10 @@ impl Ledger {
     pub fn malformed(&self) -> &BTreeMap<Key, Malformed> {
         &self.malformed
     }
+}
+
+fn stored<T>(value: T, node: &Node) -> Stored<T> {
+    Stored { value, version: node.version, mtime: node.mtime, mzxid: node.mzxid }
 }
 
 /// Only the plain spelling counts: `07` beside `7` would be a second node for one id.

@@ -121,5 +121,16 @@ pub enum Request {
     Dismiss { cluster: Name },
 }
 
+impl Request {
+    /// How many leases it may write or delete.
+    pub(super) fn leases(&self) -> usize {
+        match self {
+            Self::Claim(claim) => claim.instances.len(),
+            Self::Restore { displace, .. } => 1 + displace.len(),
+            _ => 1,
+        }
+    }
+}
+
 /// The leases that a request wrote or ended, or `None` if it could not be met.
 pub type Outcome = Option<Vec<Lease>>;

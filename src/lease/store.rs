@@ -25,7 +25,9 @@ pub struct Store {
 impl Store {
     /// The store for `namespace`. It reads nothing yet.
     pub fn new(session: Session, namespace: &str) -> Result<Self, Error> {
-        Ok(Self { session, ledger: Ledger::new(Layout::new(namespace)?), fence: None, marks: None })
+        let mut ledger = Ledger::new(Layout::new(namespace)?);
+        ledger.overhead = session.overhead();
+        Ok(Self { session, ledger, fence: None, marks: None })
     }
 
     /// Makes every transaction depend on `fence`.

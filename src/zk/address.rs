@@ -55,6 +55,9 @@ impl Address {
     }
 }
 
+/// It goes before each of the thousand paths of a read.
+const LONGEST_CHROOT: usize = 255;
+
 fn parse_chroot(text: &str) -> Result<Option<String>, String> {
     let names = text.trim_end().trim_end_matches('/');
     if names.is_empty() {
@@ -63,6 +66,9 @@ fn parse_chroot(text: &str) -> Result<Option<String>, String> {
     let chroot = format!("/{names}");
     if names.contains(',') {
         return Err(format!("the chroot {chroot:?} must come once, after the last server"));
+    }
+    if chroot.len() > LONGEST_CHROOT {
+        return Err(format!("the chroot is longer than {LONGEST_CHROOT} bytes"));
     }
     // ZooKeeper refuses private-use characters, and all that Java stores as surrogates.
     let forbidden = |c: char| c.is_control() || matches!(c, '\u{e000}'..='\u{f8ff}' | '\u{fff0}'..);
@@ -131,6 +137,7 @@ mod tests {
             ("a/x/../y", "znode path"),
             ("a//x", "znode path"),
             (&"a,".repeat(5000), "longer"),
+            (&"a/".repeat(200), "chroot is longer"),
         ] {
             let error = Address::parse(text).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");

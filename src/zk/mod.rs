@@ -15,6 +15,6 @@ pub use connector::Connector;
 pub use credentials::Auth;
 pub use error::{Error, SettingError};
 pub use metrics::Metrics;
-pub use op::{Node, Op};
+pub use op::{MAX_REQUEST_BYTES, Node, Op, Overhead};
 pub use session::Session;
 pub use settings::Settings;

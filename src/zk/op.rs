@@ -36,13 +36,30 @@ impl Op {
         | Self::Delete { path, .. }) = self;
         path
     }
+}
 
-    /// About how many bytes the step adds to a request, without a new node's ACL.
-    pub fn size(&self) -> usize {
-        const FRAMING: usize = 24;
-        match self {
-            Self::Create { path, data } | Self::Set { path, data, .. } => FRAMING + path.len() + data.len(),
-            Self::Check { path, .. } | Self::Delete { path, .. } => FRAMING + path.len(),
-        }
+/// The most that a server takes in one request, unless its `jute.maxbuffer` is changed. It answers
+/// a longer one by closing the connection.
+pub const MAX_REQUEST_BYTES: usize = 0xfffff;
+
+/// The bytes that a session adds to the steps of a transaction.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overhead {
+    /// Before every path.
+    pub chroot: usize,
+    /// With every new node.
+    pub acl: usize,
+}
+
+impl Overhead {
+    /// At least as many bytes as `op` adds to a request.
+    pub fn size_of(self, op: &Op) -> usize {
+        const FRAMING: usize = 28;
+        let content = match op {
+            Op::Create { data, .. } => data.len() + self.acl,
+            Op::Set { data, .. } => data.len(),
+            Op::Check { .. } | Op::Delete { .. } => 0,
+        };
+        FRAMING + self.chroot + op.path().len() + content
     }
 }

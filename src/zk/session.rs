@@ -7,7 +7,7 @@ use zookeeper_client::{
     self as client, Acl, Acls, Client, CreateMode, MultiReadResult, MultiWriteError, MultiWriteResult, Stat,
 };
 
-use super::{Error, Metrics, Node, Op};
+use super::{Error, MAX_REQUEST_BYTES, Metrics, Node, Op, Overhead};
 
 /// Nodes asked for in one request. A request over 1 MB costs the connection.
 const READS_PER_REQUEST: usize = 1024;
@@ -35,6 +35,13 @@ impl Session {
     /// The ACL for new nodes.
     pub fn acl(&self) -> Acls<'_> {
         Acls::new(&self.acl)
+    }
+
+    /// What the chroot and the ACL add to each step.
+    pub fn overhead(&self) -> Overhead {
+        const FRAMING: usize = 12;
+        let acl = self.acl.iter().map(|entry| FRAMING + entry.scheme().len() + entry.id().len()).sum();
+        Overhead { chroot: self.client.path().len(), acl }
     }
 
     /// Drops this handle and waits until the session has ended, and its ephemeral nodes with it.
@@ -141,6 +148,11 @@ impl Session {
     /// Applies all of `ops` or none. Returns the transaction's zxid if it created or set a node.
     pub async fn commit(&self, ops: &[Op]) -> Result<Option<i64>, Error> {
         let Some(last) = ops.last() else { return Ok(None) };
+        let overhead = self.overhead();
+        if ops.iter().map(|op| overhead.size_of(op)).sum::<usize>() > MAX_REQUEST_BYTES {
+            let cause = "it is over 1 MB; ask for fewer ids in one pod, or shorten the ACL or the chroot";
+            return Err(Error::Invalid { path: last.path().to_owned(), cause: cause.into() });
+        }
         let options = CreateMode::Persistent.with_acls(self.acl());
         let mut writer = self.client.new_multi_writer();
         for op in ops {

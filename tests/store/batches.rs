@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use machineid::lease::{Claim, Error, Fence, Instance, Member, Note, Request, Sources, Store};
 use machineid::zk::{self, Op, Session};
-use zookeeper_client::Acls;
+use zookeeper_client::{Acl, Acls, AuthId, Permission};
 
 use crate::support::{Proxy, ZooKeeper, eventually};
 use crate::{node, session, stable, store, temporary};
@@ -32,6 +32,29 @@ async fn a_batch_larger_than_a_request_takes_a_few_transactions() {
     let written: BTreeSet<i64> =
         session.get_all(&paths).await.unwrap().into_iter().map(|node| node.unwrap().mzxid).collect();
     assert!((2..=5).contains(&written.len()), "{written:?}");
+}
+
+/// A session whose new nodes carry an ACL of about `bytes`.
+async fn with_long_acl(bytes: usize) -> Session {
+    let reader = Acl::new(Permission::READ, AuthId::new("digest", &format!("{}:hash", "u".repeat(bytes))));
+    let acl = [Acls::anyone_all().to_vec(), vec![reader]].concat();
+    Session::new(session().await.client().clone(), acl.into(), Duration::from_secs(30), Default::default())
+}
+
+#[tokio::test]
+async fn a_batch_leaves_room_for_a_long_acl_and_for_a_large_claim() {
+    let mut claims: Vec<Request> = (0..1000).map(|number| claim([stable(number)], 4095)).collect();
+    claims.insert(300, claim((1000..1256).map(stable), 4095));
+    let outcomes = fenced(&with_long_acl(600).await).await.apply(&claims, 1).await.unwrap();
+    assert!(outcomes.into_iter().flatten().flatten().map(|lease| lease.id).eq(0..1256));
+}
+
+#[tokio::test]
+async fn a_claim_that_no_request_can_hold_is_refused_with_the_cause() {
+    let mut store = fenced(&with_long_acl(2000).await).await;
+    let error = store.apply(&[claim((0..256).map(stable), 4095)], 1).await.unwrap_err();
+    assert!(error.to_string().contains("shorten the ACL"), "{error}");
+    assert_eq!(store.claim_new(&stable("small"), 4095, 2).await.unwrap().unwrap().id, 0);
 }
 
 #[tokio::test]

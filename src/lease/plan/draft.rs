@@ -9,9 +9,6 @@ use crate::lease::format::encode_counter;
 use crate::lease::{Dir, Instance, Key, Lease, Ledger, Millis, Name, Note, Record};
 use crate::zk::{Node, Op};
 
-/// Room for the ACL that the session adds to each new node.
-const ACL_BYTES: usize = 96;
-
 pub(super) struct Draft<'a> {
     pub ledger: &'a mut Ledger,
     pub transaction: Transaction,
@@ -38,7 +35,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn push(&mut self, op: Op) {
-        self.bytes += op.size() + if matches!(op, Op::Create { .. }) { ACL_BYTES } else { 0 };
+        self.bytes += self.ledger.overhead.size_of(&op);
         self.transaction.ops.push(op);
     }
 

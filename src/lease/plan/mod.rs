@@ -6,11 +6,14 @@ mod upkeep;
 
 use self::draft::Draft;
 use super::{Dir, Key, Ledger, Millis, Name, Outcome, Record, Request};
-use crate::zk::{Node, Op};
+use crate::zk::{MAX_REQUEST_BYTES, Node, Op};
 
-/// A transaction takes no further request past this size. ZooKeeper's limit is 1 MB, and the
-/// largest request, a claim of 256 ids, fits in the rest.
-const MAX_BYTES: usize = 640 * 1024;
+/// Room for what every request may write besides leases: the counter, or a cluster's node.
+const SPARE_BYTES: usize = 32 * 1024;
+/// The most steps about one lease: a takeover checks a mark, deletes a lease and writes three nodes.
+const STEPS_PER_LEASE: usize = 6;
+/// The most that one of them takes on average, with the longest names and note.
+const STEP_BYTES: usize = 800;
 
 /// What makes a store the only writer of one cluster's leases.
 #[derive(Clone, Debug)]
@@ -54,13 +57,15 @@ impl Ledger {
             draft.check(Dir::Members.key(fence.cluster.clone()));
         }
         let guards = draft.transaction.ops.len();
-        for request in requests {
+        let step_bytes = STEP_BYTES + draft.ledger.overhead.chroot + draft.ledger.overhead.acl;
+        for (index, request) in requests.iter().enumerate() {
+            let may_take = SPARE_BYTES + request.leases() * STEPS_PER_LEASE * step_bytes;
+            if index > 0 && draft.bytes + may_take > MAX_REQUEST_BYTES {
+                break;
+            }
             let outcome = draft.meet(request);
             draft.transaction.needs_refresh |= outcome.is_none();
             draft.transaction.outcomes.push(outcome);
-            if draft.bytes > MAX_BYTES {
-                break;
-            }
         }
         if draft.transaction.ops.len() == guards {
             draft.transaction.ops.clear();
