@@ -84,7 +84,8 @@ impl Effort {
 }
 
 /// The lines of `zoo.cfg` and the JVM flags of a server in production, where those of the tests differ.
-const PRODUCTION: [&str; 3] = ["forceSync=yes", "preAllocSize=65536", "-XX:TieredStopAtLevel=4"];
+const PRODUCTION: [&str; 5] =
+    ["forceSync=yes", "preAllocSize=65536", "-Xmx1000m", "-XX:-UseSerialGC", "-XX:TieredStopAtLevel=4"];
 
 #[tokio::main]
 async fn main() {

@@ -43,7 +43,7 @@ pub struct Stage {
 impl Stage {
     /// Starts the servers, and warms them with a few pods of each kind.
     pub async fn start(zookeeper: &ZooKeeper, effort: Effort) -> Self {
-        let plane = ControlPlane::start_with(&["--unsafe-no-fsync=false"], &[]).await;
+        let plane = ControlPlane::start_with(&["--unsafe-no-fsync=false"], &["--profiling=true"]).await;
         let installation = Installation::new(&plane).await;
         let zookeeper = format!("{}/stage-{:08x}", zookeeper.connect(), fastrand::u32(..));
         let operator = Self::replica(&installation, &zookeeper).await;

@@ -44,14 +44,20 @@ pub async fn latency(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
 }
 
 pub async fn burst(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
-    let (stage, size) = (Stage::start(zookeeper, effort).await, effort.of(1000));
-    let lease = async |name: String| stage.lease(&[stage.pool(&name, json!({})).await], size).await;
+    let size = effort.of(1000);
+    let lease = async |stage: &Stage, round| {
+        stage.lease(&[stage.pool(&format!("burst-{round}"), json!({})).await], size).await
+    };
     let [mut ours, mut bare, mut troubled] = [(); 3].map(|()| Samples::default());
+    let stage = Stage::start(zookeeper, effort).await;
     for round in 0..effort.of(3) {
         bare.add(stage.bare(&format!("bare-{round}"), size).await);
-        ours.add(lease(format!("burst-{round}")).await);
+        ours.add(lease(&stage, round).await);
     }
+    drop(stage);
 
+    // An API server slows down as it fills, so these rounds get a new one.
+    let stage = Stage::start(zookeeper, effort).await;
     let session = session(&stage.zookeeper).await;
     session.ensure("/cosid/broken").await.unwrap();
     let counter = Op::Create { path: "/cosid/broken/__counter".into(), data: "not a counter".into() };
@@ -59,7 +65,9 @@ pub async fn burst(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
     let stuck = [stage.pool("full", json!({"machineBits": 1})).await, stage.pool("broken", json!({})).await];
     stage.create_all(&stuck, size / 2).await;
     stage.settle().await;
-    troubled.add(lease("troubled".into()).await);
+    for round in 0..effort.of(3) {
+        troubled.add(lease(&stage, round).await);
+    }
     vec![
         Row::time("1,000 pods from 16 clients", ours.median()).within(1.25, "bare clients", bare.median()),
         Row::time("The same while 500 wait in a full and a broken pool", troubled.median()).within(

@@ -140,13 +140,25 @@ impl Bench {
             }
             let [fill, renew, bare_fill, bare_renew] = &mut samples;
             let (mut ours, floor) = (Ours::open(&self.session, &fresh()).await, self.floor().await);
-            let claims = ours.claims(size);
-            let leases = fill.time(ours.apply(&claims)).await;
-            let renewals: Vec<_> =
-                leases.into_iter().map(|lease| Request::Renew { lease, note: None }).collect();
-            renew.time(ours.apply(&renewals)).await;
-            for (samples, ops) in [(bare_fill, floor.fill(size)), (bare_renew, floor.renew(size))] {
-                samples.time(self.session.commit(&ops)).await.unwrap();
+            let our_turn = async {
+                let claims = ours.claims(size);
+                let leases = fill.time(ours.apply(&claims)).await;
+                let renewals: Vec<_> =
+                    leases.into_iter().map(|lease| Request::Renew { lease, note: None }).collect();
+                renew.time(ours.apply(&renewals)).await;
+            };
+            let bare_turn = async {
+                for (samples, ops) in [(bare_fill, floor.fill(size)), (bare_renew, floor.renew(size))] {
+                    samples.time(self.session.commit(&ops)).await.unwrap();
+                }
+            };
+            // In a fixed order, the server's collector would pause the same side in every round.
+            if round % 2 == 0 {
+                our_turn.await;
+                bare_turn.await;
+            } else {
+                bare_turn.await;
+                our_turn.await;
             }
             // A growing tree would slow the server's collector and snapshots for the later rows.
             floor.clear(&self.session).await;
