@@ -49,6 +49,8 @@ async fn a_quarantined_id_is_freed_only_on_a_yes() {
     assert_eq!(pool.id("next").await, 1);
     assert!(pool.not_before("next").await >= asked + 1000, "the reuse delay was skipped");
     console.run("check stuck").await.ok();
+    let log: String = Site::shared().await.operators.iter().map(|operator| operator.log()).collect();
+    assert_eq!(log.matches(r#"id released pool="stuck" id=1 pod=stuck/holder"#).count(), 1, "{log}");
 }
 
 #[tokio::test]

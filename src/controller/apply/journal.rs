@@ -1,6 +1,6 @@
 //! One log line for each change of holder, and an Event for those that an admin should see.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::EventType;
@@ -8,7 +8,7 @@ use kube::runtime::events::EventType;
 use super::Events;
 use crate::controller::decide::{Happening, News, Target};
 use crate::controller::words::joined;
-use crate::lease::{Lease, Name};
+use crate::lease::{End, Lease, Ledger, Name};
 
 /// The record of one pool.
 pub struct Journal {
@@ -16,11 +16,30 @@ pub struct Journal {
     events: Events,
     /// The pods whose claim was logged and whose gate is not lifted yet.
     claimed: HashSet<Name>,
+    /// The ids in quarantine, which `machineid release` may free, and their last holders.
+    quarantined: BTreeMap<u32, Target>,
 }
 
 impl Journal {
     pub fn new(pool: ObjectReference, events: Events) -> Self {
-        Self { pool, events, claimed: HashSet::new() }
+        Self { pool, events, claimed: HashSet::new(), quarantined: BTreeMap::new() }
+    }
+
+    /// Makes up for the lines of quarantines that someone else has ended, after a reading.
+    pub fn review(&mut self, ledger: &Ledger, cluster: &str) {
+        for (id, pod) in std::mem::take(&mut self.quarantined) {
+            let still_held =
+                ledger.holders(id).any(|lease| lease.note.is_some_and(|note| note.uid == *pod.uid));
+            // An id that is in no node was lost, not released.
+            if !still_held && (ledger.released().contains_key(&id) || ledger.holders(id).next().is_some()) {
+                tracing::info!(pool = self.pool.name, id, %pod, uid = &*pod.uid, "id released");
+            }
+        }
+        for (id, note) in ledger.held().filter_map(|lease| Some((lease.id, lease.note?))) {
+            if note.cluster == cluster && matches!(note.end, Some(End::Unproven { .. })) {
+                self.quarantined.insert(id, note.into());
+            }
+        }
     }
 
     /// Makes up for the line of a claim whose reply was lost.
@@ -49,6 +68,12 @@ impl Journal {
             Some(pod) => self.claimed.remove(&pod.uid),
             None => false,
         };
+        for lease in leases {
+            match (&news.happening, &news.pod) {
+                (Happening::Quarantined { .. }, Some(pod)) => self.quarantined.insert(lease.id, pod.clone()),
+                _ => self.quarantined.remove(&lease.id),
+            };
+        }
         let pool = self.pool.name.as_deref().unwrap_or_default();
         let (pod, uid) = news.pod.as_ref().map(|pod| (tracing::field::display(pod), &*pod.uid)).unzip();
         let log = |what: &str| {

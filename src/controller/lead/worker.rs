@@ -211,6 +211,7 @@ impl<'a> Worker<'a> {
         (self.refreshed, self.report) = (None, None);
         self.steward.ledger_was_read();
         self.store.refresh().await?;
+        self.journal.review(self.store.ledger(), &self.term.replica.cluster);
         let path = self.store.ledger().layout().cosid5();
         self.steward.set_obstacle(self.store.used_by_cosid5().await?.then(|| {
             let cause =
@@ -235,13 +236,14 @@ impl<'a> Worker<'a> {
         self.report = None;
         let outcomes = self.store.apply(&requests, now).await?;
         self.refreshed = refreshed;
-        if self.store.ledger().readings() != readings {
-            self.steward.ledger_was_read();
-        }
         for (news, leases) in
             news.iter().zip(&outcomes).filter_map(|(news, outcome)| news.as_ref().zip(outcome.as_ref()))
         {
             self.journal.record(news, leases);
+        }
+        if self.store.ledger().readings() != readings {
+            self.steward.ledger_was_read();
+            self.journal.review(self.store.ledger(), &self.term.replica.cluster);
         }
         Ok(outcomes.iter().any(Option::is_some))
     }
