@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt};
 use tokio::task::JoinSet;
@@ -34,11 +35,13 @@ pub(super) struct Calls {
     in_lane: [usize; 2],
     surveys: usize,
     writing_status: bool,
+    status_written: Instant,
 }
 
 impl Calls {
     pub fn new(term: Arc<Term>, pods: PodWriter) -> Self {
-        Self { term, pods, tasks: JoinSet::new(), in_lane: [0; 2], surveys: 0, writing_status: false }
+        let (tasks, status_written) = (JoinSet::new(), Instant::now());
+        Self { term, pods, tasks, in_lane: [0; 2], surveys: 0, writing_status: false, status_written }
     }
 
     /// Starts as many of the steward's calls as there is room for.
@@ -74,14 +77,17 @@ impl Calls {
         self.tasks.spawn(async { Answer::Sets(logged(sets.await)) });
     }
 
-    /// Writes a status, unless the last one is still under way.
+    /// Writes a status, unless the last one is still under way, or it can wait while many pools are busy.
     pub fn write_status(
         &mut self,
         writer: &PoolWriter,
         pool: Arc<MachineIdNamespace>,
         status: MachineIdNamespaceStatus,
     ) {
-        if !std::mem::replace(&mut self.writing_status, true) {
+        let now = Instant::now();
+        let is_news = pool.status.as_ref().is_none_or(|stored| differs_beyond_figures(stored, &status));
+        if !self.writing_status && (is_news || self.term.turns.may_write_figures(self.status_written, now)) {
+            (self.writing_status, self.status_written) = (true, now);
             let (writer, witness) = (writer.clone(), status.witness.clone());
             self.tasks.spawn(async move {
                 Answer::Status(logged(writer.write_status(&pool, status).await).and(witness))
@@ -105,6 +111,12 @@ impl Calls {
         }
         answers
     }
+}
+
+/// No id is handed out under a store id that the status lacks.
+fn differs_beyond_figures(one: &MachineIdNamespaceStatus, other: &MachineIdNamespaceStatus) -> bool {
+    let [ours, theirs] = [one, other].map(|status| status.witness.as_ref().map(|witness| &witness.store_id));
+    one.conditions != other.conditions || ours != theirs
 }
 
 fn logged<T>(result: Result<T, KubeError>) -> Option<T> {

@@ -1,4 +1,6 @@
-//! Shares the API server among all pools' calls about pods.
+//! Shares the API server among all pools.
+
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
@@ -8,12 +10,18 @@ const URGENT_AT_ONCE: usize = 64;
 const BACKGROUND_AT_ONCE: u32 = 16;
 /// A busy API server writes a condition at the cost of another pod's start.
 const BACKGROUND_BESIDE_URGENT: u32 = 2;
+/// Enough for five pools that change all the time.
+const STATUSES_PER_SECOND: u32 = 10;
+/// The status holds the witness, so it is written this often whatever the other pools do.
+const LONGEST_STATUS_PAUSE: Duration = Duration::from_secs(5);
 
 pub(super) struct Turns {
     urgent: Semaphore,
     background: Semaphore,
     /// Held by the first background call in line, so that each is weighed when its turn comes.
     first_in_line: Mutex<()>,
+    /// The current second, and how many statuses were written in it.
+    statuses: parking_lot::Mutex<(Instant, u32)>,
 }
 
 impl Default for Turns {
@@ -22,6 +30,7 @@ impl Default for Turns {
             urgent: Semaphore::new(URGENT_AT_ONCE),
             background: Semaphore::new(BACKGROUND_AT_ONCE as usize),
             first_in_line: Mutex::new(()),
+            statuses: (Instant::now(), 0).into(),
         }
     }
 }
@@ -36,6 +45,17 @@ impl Turns {
         let is_busy = self.urgent.available_permits() < URGENT_AT_ONCE;
         let weight = if is_busy { BACKGROUND_AT_ONCE / BACKGROUND_BESIDE_URGENT } else { 1 };
         self.background.acquire_many(weight).await.ok()
+    }
+
+    /// Whether a pool may write a status in which only figures have changed since `last_written`.
+    pub fn may_write_figures(&self, last_written: Instant, now: Instant) -> bool {
+        let (second, written) = &mut *self.statuses.lock();
+        if now - *second >= Duration::from_secs(1) {
+            (*second, *written) = (now, 0);
+        }
+        let may = *written < STATUSES_PER_SECOND || now - last_written >= LONGEST_STATUS_PAUSE;
+        *written += u32::from(may);
+        may
     }
 }
 
@@ -54,5 +74,15 @@ mod tests {
         assert_eq!((urgent.len(), all(Lane::Background).len()), (64, 2));
         drop(urgent);
         assert_eq!(all(Lane::Background).len(), 16);
+    }
+
+    #[test]
+    fn statuses_share_a_budget_and_none_waits_long() {
+        let (turns, start) = (Turns::default(), Instant::now());
+        let allowed = |seconds| {
+            let now = start + Duration::from_secs(seconds);
+            (0..100).filter(|_| turns.may_write_figures(start, now)).count()
+        };
+        assert_eq!([1, 1, 2, 5].map(allowed), [10, 0, 10, 100]);
     }
 }
