@@ -43,30 +43,35 @@ pub async fn latency(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
     [("median", 50), ("99th percentile", 99)].map(row).into()
 }
 
-pub async fn burst(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
-    let size = effort.of(1000);
-    let lease = async |stage: &Stage, round| {
-        stage.lease(&[stage.pool(&format!("burst-{round}"), json!({})).await], size).await
-    };
-    let [mut ours, mut bare, mut troubled] = [(); 3].map(|()| Samples::default());
-    let stage = Stage::start(zookeeper, effort).await;
-    for round in 0..effort.of(3) {
-        bare.add(stage.bare(&format!("bare-{round}"), size).await);
-        ours.add(lease(&stage, round).await);
-    }
-    drop(stage);
-
-    // An API server slows down as it fills, so these rounds get a new one.
+/// A stage on which 500 pods wait, in a full pool and in one with a malformed counter.
+async fn start_troubled(zookeeper: &ZooKeeper, effort: Effort) -> Stage {
     let stage = Stage::start(zookeeper, effort).await;
     let session = session(&stage.zookeeper).await;
     session.ensure("/cosid/broken").await.unwrap();
     let counter = Op::Create { path: "/cosid/broken/__counter".into(), data: "not a counter".into() };
     session.commit(&[counter]).await.unwrap();
     let stuck = [stage.pool("full", json!({"machineBits": 1})).await, stage.pool("broken", json!({})).await];
-    stage.create_all(&stuck, size / 2).await;
+    stage.create_all(&stuck, effort.of(500)).await;
     stage.settle().await;
-    for round in 0..effort.of(3) {
-        troubled.add(lease(&stage, round).await);
+    stage
+}
+
+pub async fn burst(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
+    let size = effort.of(1000);
+    let lease = async |stage: &Stage, round| {
+        stage.lease(&[stage.pool(&format!("burst-{round}"), json!({})).await], size).await
+    };
+    // An API server slows down as it fills, so each side has its own.
+    let [calm, troubled_stage, bare_stage] = [
+        Stage::start(zookeeper, effort).await,
+        start_troubled(zookeeper, effort).await,
+        Stage::start(zookeeper, effort).await,
+    ];
+    let [mut ours, mut bare, mut troubled] = [(); 3].map(|()| Samples::default());
+    for round in 0..effort.of(5) {
+        bare.add(bare_stage.bare(&format!("bare-{round}"), size).await);
+        ours.add(lease(&calm, round).await);
+        troubled.add(lease(&troubled_stage, round).await);
     }
     vec![
         Row::time("1,000 pods from 16 clients", ours.median()).within(1.25, "bare clients", bare.median()),
@@ -79,22 +84,25 @@ pub async fn burst(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
 }
 
 pub async fn scale(zookeeper: &ZooKeeper, effort: Effort) -> Vec<Row> {
-    let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
+    let small = Stage::start(zookeeper, effort).await;
     let mut rows = Vec::new();
-    let mut thousand = Samples::default();
-    let stage = Stage::start(zookeeper, effort).await;
-    for round in 0..effort.of(3) {
-        let pool = stage.pool(&format!("thousand-{round}"), json!({"machineBits": 16})).await;
-        thousand.add(stage.lease(&[pool], effort.of(1000)).await);
-    }
-    drop(stage);
-
     for (shape, pools, bits) in [("in one 16-bit pool", 1, 16), ("over 100 pools", effort.of(100), 10)] {
+        let baseline = async |round| {
+            let pool = small.pool(&format!("beside-{pools}-{round}"), json!({"machineBits": 16})).await;
+            small.lease(&[pool], effort.of(1000)).await
+        };
+        let mut thousand = Samples::default();
+        thousand.add(baseline(0).await);
+
         let stage = Stage::start(zookeeper, effort).await;
         let create = async |number| stage.pool(&format!("pool-{number}"), json!({"machineBits": bits})).await;
         let taken = stage.lease(&join_all((0..pools).map(create)).await, effort.of(10_000)).await;
         let (work, peak) = (format!("10,000 pods {shape}"), memory(&stage.operator, "VmHWM"));
-        rows.push(Row::time(&work, milliseconds(taken)).within(12.0, "1,000 pods", thousand.median()));
+        drop(stage);
+
+        thousand.add(baseline(1).await);
+        thousand.add(baseline(2).await);
+        rows.push(Row::time(&work, taken.as_secs_f64() * 1e3).within(12.0, "1,000 pods", thousand.median()));
         rows.push(Row::new(format!("Peak memory, {work}"), Unit::Mebibytes, peak).at_most(100.0));
     }
     rows
