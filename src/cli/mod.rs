@@ -80,7 +80,8 @@ fn parse() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
-#[tokio::main]
+// A fixed number keeps the memory use the same on a node with many cores.
+#[tokio::main(worker_threads = 4)]
 async fn execute(Cli { command, kube }: Cli) -> Result<ExitCode> {
     match command {
         Command::Run(args) => {
