@@ -55,6 +55,8 @@ async fn after_a_restore_a_live_pod_beats_its_predecessor_s_record() {
     let pool = world.pool("restored", json!({"machineBits": 3})).await;
     let kept = pool.launch("kept", "node").await;
     let reused = pool.launch("predecessor", "node").await;
+    // Otherwise the status from before the second pod could pass for that pod's release.
+    pool.until_counts((2, 0, 6)).await;
     let backup = world.zookeeper.backup();
 
     pool.stop("predecessor").await;
