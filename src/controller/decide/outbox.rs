@@ -98,10 +98,10 @@ impl Outbox {
         attempt.failures = if succeeded { 0 } else { attempt.failures.saturating_add(1) };
     }
 
-    /// The pods whose last call may now be repeated.
+    /// The pods whose last call may now be repeated, and that have no next one in line.
     pub fn due(&self, now: Millis) -> impl Iterator<Item = Name> {
         let due =
             self.attempts.iter().filter(move |(_, attempt)| attempt.again_at.is_some_and(|at| at <= now));
-        due.map(|(uid, _)| uid.clone())
+        due.map(|(uid, _)| uid).filter(|uid| !self.wanted.contains_key(*uid)).cloned()
     }
 }
