@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backon::{ConstantBuilder, Retryable};
+use backon::{ExponentialBuilder, Retryable};
 use futures::future::join_all;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -103,12 +103,15 @@ impl Connector {
                 None => connector.clone().connect(&hosts).await,
             }
         };
-        // A Netty server now and then answers the credentials before the request for a session,
-        // and the client then gives that server up.
+        // A Netty server may answer the credentials before the request for a session, several times
+        // in a row if it has few cores and a fast disk. The client then gives that server up.
         let may_be_reordered = |error: &client::Error| {
             credentials.is_some() && *error != client::Error::AuthFailed && start.elapsed() < PROBE_TIMEOUT
         };
-        let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(10)).with_max_times(5);
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(2))
+            .with_factor(1.2)
+            .with_max_times(25);
         match attempt.retry(pauses).when(may_be_reordered).await {
             Ok(client) => Ok(client),
             Err(client::Error::AuthFailed) => Err(Error::Unauthenticated),
