@@ -1,14 +1,25 @@
 //! Leases Snowflake machine ids to Kubernetes pods from ZooKeeper.
 //!
-//! Imports point one way: [`cli`] to [`admin`], [`controller`] and [`webhook`], those to [`api`],
-//! [`lease`] and [`elector`], and the last two to [`zk`].
+//! Imports point one way, from the first of these lines to the last:
+//!
+//! - [`cli`]: flags and output.
+//! - [`admin`], then [`controller`] and [`webhook`]: the programs.
+//! - [`kubernetes`], [`store`] and [`elector`]: their I/O.
+//! - [`model`]: every decision, without I/O.
+//! - [`api`] and [`lease`]: what is stored in Kubernetes and in ZooKeeper.
+//! - [`zk`] and [`clock`].
 #![deny(missing_docs)]
 
 pub mod admin;
 pub mod api;
 pub mod cli;
+pub mod clock;
 pub mod controller;
 pub mod elector;
+pub mod kubernetes;
 pub mod lease;
+pub mod model;
+pub mod store;
+mod text;
 pub mod webhook;
 pub mod zk;

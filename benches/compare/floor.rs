@@ -1,6 +1,7 @@
 //! Ready-made ZooKeeper transactions that write the same znodes as the store, with nothing to decide.
 
-use machineid::lease::{Dir, Key, Layout, Record, server_time};
+use machineid::clock;
+use machineid::lease::{Dir, Key, Layout, StampedId};
 use machineid::zk::{Op, Session};
 
 use crate::store::{EPOCH, pod};
@@ -9,7 +10,7 @@ use crate::store::{EPOCH, pod};
 pub struct Floor(Layout);
 
 fn record(id: usize) -> Vec<u8> {
-    Record { id: id as u32, stamp: server_time() }.encode()
+    StampedId { id: id as u32, stamp: clock::now() }.encode()
 }
 
 fn fenced(ops: impl IntoIterator<Item = Op>) -> Vec<Op> {
@@ -54,8 +55,12 @@ impl Floor {
     /// A pod's lease, stable mark and note.
     fn lease(&self, id: usize) -> [Op; 3] {
         let (name, note) = pod(id);
-        [(Dir::Held, record(id)), (Dir::Stable, Vec::new()), (Dir::Notes, serde_json::to_vec(&note).unwrap())]
-            .map(|(dir, data)| Op::Create { path: self.0.path(&dir.key(name.as_str())), data })
+        [
+            (Dir::Held, record(id)),
+            (Dir::Stable, Vec::new()),
+            (Dir::Holders, serde_json::to_vec(&note).unwrap()),
+        ]
+        .map(|(dir, data)| Op::Create { path: self.0.path(&dir.key(name.as_str())), data })
     }
 
     pub fn cosid_pool(&self, held: usize, released: usize) -> Vec<Op> {

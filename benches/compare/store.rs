@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use machineid::lease::{
-    Claim, Cutoff, Fence, Instance, Lease, Member, Note, Record, Request, Sources, Store, server_time,
-};
+use machineid::lease::{ClusterRecord, HolderRecord, Instance, Lease, StampedId};
+use machineid::model::allocation::{Cutoff, Sources};
+use machineid::model::release::Proof;
+use machineid::model::request::{Claim, Request};
+use machineid::store::{Fence, Store, server_time};
 use machineid::zk::{Op, Session};
 
 use crate::Effort;
@@ -20,15 +22,15 @@ const CONCURRENCIES: [usize; 4] = [1, 4, 16, 64];
 const SAME_ZNODES: &str = "a bare multi of the same znodes";
 
 /// A pod's instance name and note, of the usual length.
-pub fn pod(number: usize) -> (String, Note) {
+pub fn pod(number: usize) -> (String, HolderRecord) {
     let uid = format!("{number:08x}-77aa-4c1e-8d3b-52e0c9a4f6d8");
-    let note = Note {
+    let note = HolderRecord {
         cluster: CLUSTER.into(),
         namespace: "shop".into(),
         pod: format!("orders-7d9c6b5f48-{number:05}"),
         uid: uid.clone(),
         grace_seconds: 30,
-        ..Note::default()
+        ..HolderRecord::default()
     };
     (format!("{uid}-0"), note)
 }
@@ -44,8 +46,8 @@ impl Ours {
         let fence = Fence { epoch: EPOCH.into(), cluster: CLUSTER.into() };
         let mut ours = Self { store: Store::new(session.clone(), namespace).unwrap().fenced(fence), pods: 0 };
         ours.store.create_parents().await.unwrap();
-        let member = Member { store_id: "store".into(), machine_bits: 10, ..Member::default() };
-        ours.apply(&[Request::Enrol { cluster: CLUSTER.into(), member, issued: 0 }]).await;
+        let member = ClusterRecord { store_id: "store".into(), machine_bits: 10, ..ClusterRecord::default() };
+        ours.apply(&[Request::Register { cluster: CLUSTER.into(), record: member, issued: 0 }]).await;
         ours
     }
 
@@ -61,9 +63,9 @@ impl Ours {
         let expired = Some(Cutoff { stamped: now - 3_600_000, written: now });
         let sources = Sources { own: true, released_before: Some(now - 5_000), new: true, expired };
         self.pods += count;
-        let claim = |(name, note): (String, Note)| {
+        let claim = |(name, note): (String, HolderRecord)| {
             let instances = vec![Instance::new(&name, true).unwrap()];
-            Request::Claim(Claim { instances, max: POOL as u32 - 1, sources, note: Some(note) })
+            Request::Claim(Claim { instances, max: POOL as u32 - 1, sources, record: Some(note) })
         };
         (self.pods - count..self.pods).map(pod).map(claim).collect()
     }
@@ -74,7 +76,7 @@ impl Ours {
     }
 
     async fn release(&mut self, leases: Vec<Lease>) {
-        let release = |lease| Request::Release { lease, watermark: server_time(), keep: false };
+        let release = |lease| Request::Release(Proof::given_up_by_holder(lease, server_time()));
         self.apply(&leases.into_iter().map(release).collect::<Vec<_>>()).await;
     }
 }
@@ -144,7 +146,7 @@ impl Bench {
                 let claims = ours.claims(size);
                 let leases = fill.time(ours.apply(&claims)).await;
                 let renewals: Vec<_> =
-                    leases.into_iter().map(|lease| Request::Renew { lease, note: None }).collect();
+                    leases.into_iter().map(|lease| Request::Renew { lease, record: None }).collect();
                 renew.time(ours.apply(&renewals)).await;
             };
             let bare_turn = async {
@@ -252,7 +254,7 @@ impl Bench {
             let id = round * 397 % POOL;
             let lapse = |pool: &Floor| Op::Set {
                 path: pool.client(id),
-                data: Record { id: id as u32, stamp: 1 }.encode(),
+                data: StampedId { id: id as u32, stamp: 1 }.encode(),
                 version: None,
             };
             let lapses = [lapse(&our_pool), lapse(&their_pool)];

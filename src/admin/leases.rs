@@ -5,8 +5,10 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Admin;
-use super::facts::{Facts, renewed};
-use crate::lease::{Dir, End, Holding, Key, Millis};
+use crate::clock::Millis;
+use crate::lease::{Dir, Holder, HolderKind, Key, PodEnd};
+use crate::model::lease_state::LeaseState;
+use crate::model::observations::Observations;
 use crate::zk::Session;
 
 const PARALLEL_READS: usize = 256;
@@ -20,28 +22,7 @@ pub struct Leases {
     /// When it was read, in epoch milliseconds.
     pub read_at: Millis,
     /// By id.
-    pub items: Vec<Entry>,
-}
-
-/// What is going on with an id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum State {
-    /// Its holder may be using it.
-    Leased,
-    /// Its pod is gone, but may still run.
-    Quarantined,
-    /// Its pod has stopped, and it waits out the reuse delay.
-    Resting,
-    /// Its pod has stopped, and it waits for a StatefulSet's next pod of that name.
-    Kept,
-    /// Its CosId client has not renewed it for `expireAfter`.
-    Lapsed,
-    /// It is set aside for a hand-configured machine.
-    Reserved,
-    /// It can be handed out.
-    Released,
-    /// A znode about it cannot be read.
-    Malformed,
+    pub items: Vec<LeaseRow>,
 }
 
 /// What kind of holder an id has.
@@ -58,13 +39,13 @@ pub enum Kind {
 }
 
 /// One id in one znode. Times are in epoch milliseconds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct LeaseRow {
     /// The id.
     pub id: u32,
     /// What is going on with it.
-    pub state: State,
+    pub state: String,
     /// What kind of holder it has.
     pub kind: Option<Kind>,
     /// A pod as `namespace/name`, or a CosId client's instance.
@@ -85,122 +66,140 @@ pub struct Entry {
     pub path: String,
 }
 
-impl Entry {
-    fn unheld(id: u32, state: State, since: Option<Millis>, path: String) -> Self {
-        let (holder, uid, cluster, node, waits_for) = Default::default();
-        Self { id, state, kind: None, holder, uid, cluster, node, since, renewed: None, waits_for, path }
+/// The word for a state. Users need not tell apart the three in which a pod may use its id.
+fn state_name(state: LeaseState) -> &'static str {
+    match state {
+        LeaseState::Claimed | LeaseState::Active | LeaseState::Unconfirmed => "Leased",
+        LeaseState::Quarantined { .. } => "Quarantined",
+        LeaseState::Resting { .. } => "Resting",
+        LeaseState::Kept { .. } => "Kept",
+        LeaseState::Lapsed => "Lapsed",
+        LeaseState::Reserved => "Reserved",
+        LeaseState::Malformed => "Malformed",
     }
+}
 
+impl LeaseRow {
     /// Describes a lease. Where its state began with its znode, `since` is left for the caller.
-    pub(super) fn of(holding: &Holding, facts: &Facts) -> Self {
-        let path = facts.ledger.layout().path(&Dir::Held.key(holding.instance.clone()));
-        let renewed = Some(renewed(holding));
-        let lease = Self { renewed, ..Self::unheld(holding.id, State::Leased, None, path) };
-        let Some(note) = holding.note else {
-            let holder = Some(holding.instance.to_string());
-            let client = Self { kind: Some(Kind::CosId), holder, ..lease.clone() };
-            return match renewed {
-                _ if holding.is_placeholder() => {
-                    Self { state: State::Reserved, kind: Some(Kind::Reserved), ..lease }
+    pub(super) fn of(holder: &Holder, seen: &Observations) -> Self {
+        let state = LeaseState::of(holder, seen);
+        let lease = Self {
+            id: holder.id,
+            state: state_name(state).into(),
+            since: match state {
+                LeaseState::Quarantined { since } => Some(since),
+                LeaseState::Resting { stopped_at } | LeaseState::Kept { stopped_at } => {
+                    Some(stopped_at).filter(|at| *at > 0)
                 }
-                _ if facts.has_damaged_note(holding) => {
-                    Self { state: State::Malformed, kind: None, ..client }
+                LeaseState::Lapsed => Some(holder.renewed_at()),
+                _ => None,
+            },
+            renewed: Some(holder.renewed_at()),
+            path: seen.ledger.layout().path(&Dir::Held.key(holder.instance.clone())),
+            ..Self::default()
+        };
+        match holder.kind {
+            HolderKind::Reservation => Self { kind: Some(Kind::Reserved), ..lease },
+            HolderKind::CosIdClient => {
+                Self { kind: Some(Kind::CosId), holder: Some(holder.instance.to_string()), ..lease }
+            }
+            HolderKind::Unknown => Self { holder: Some(holder.instance.to_string()), ..lease },
+            HolderKind::Pod(record) => {
+                let is_own = *record.cluster == **seen.cluster;
+                Self {
+                    kind: Some(if is_own { Kind::Pod } else { Kind::OtherCluster }),
+                    holder: Some(record.pod_name()),
+                    uid: Some(record.uid.clone()),
+                    cluster: Some(record.cluster.clone()),
+                    node: if is_own { seen.updated_record(record).node } else { record.node.clone() },
+                    waits_for: match (&record.end, state) {
+                        (Some(PodEnd::Unproven { waits_for, .. }), _) => Some(waits_for.clone()),
+                        (_, LeaseState::Quarantined { .. }) => Some("an active replica to notice".into()),
+                        _ => None,
+                    },
+                    ..lease
                 }
-                Some(time) if facts.is_recent(time) => client,
-                since => Self { state: State::Lapsed, since, ..client },
-            };
-        };
-        let own = facts.own_note(holding).is_some();
-        let (state, since, waits_for) = match &note.end {
-            None => (State::Leased, None, None),
-            Some(End::Unproven { since, waits_for }) => {
-                (State::Quarantined, Some(*since), Some(waits_for.clone()))
             }
-            Some(End::Stopped { at }) => {
-                let state = if note.stateful_set.is_some() { State::Kept } else { State::Resting };
-                (state, Some(*at).filter(|at| *at > 0), None)
-            }
-        };
-        let bound = facts.pods.get(&note.uid).filter(|_| own).and_then(|pod| pod.node.clone());
-        Self {
-            state,
-            kind: Some(if own { Kind::Pod } else { Kind::OtherCluster }),
-            holder: Some(note.pod_name()),
-            uid: Some(note.uid.clone()),
-            cluster: Some(note.cluster.clone()),
-            node: bound.or_else(|| note.node.clone()),
-            since,
-            waits_for,
-            ..lease
         }
     }
 }
 
-fn entries(facts: &Facts, all: bool) -> Vec<Entry> {
-    let (ledger, layout) = (&facts.ledger, facts.ledger.layout());
-    let mut entries: Vec<_> = ledger.held().map(|holding| Entry::of(&holding, facts)).collect();
+fn rows(seen: &Observations, all: bool) -> Vec<LeaseRow> {
+    let ledger = seen.ledger;
+    let mut rows: Vec<_> = ledger.holders().map(|holder| LeaseRow::of(&holder, seen)).collect();
     for (key, node) in ledger.malformed() {
-        entries
-            .extend(node.ids.iter().map(|id| Entry::unheld(*id, State::Malformed, None, layout.path(key))));
+        let state = state_name(LeaseState::Malformed);
+        let row = |id: &u32| LeaseRow {
+            id: *id,
+            state: state.into(),
+            path: ledger.layout().path(key),
+            ..LeaseRow::default()
+        };
+        rows.extend(node.ids.iter().map(row));
     }
     for (id, node) in ledger.released().iter().filter(|_| all) {
-        let path = layout.path(&Key::released(*id));
-        entries.push(Entry::unheld(*id, State::Released, Some(node.mtime), path));
+        let path = ledger.layout().path(&Key::released(*id));
+        rows.push(LeaseRow {
+            id: *id,
+            state: "Released".into(),
+            since: Some(node.mtime),
+            path,
+            ..LeaseRow::default()
+        });
     }
-    entries.sort_by_key(|entry| entry.id);
-    entries.dedup();
-    entries
+    rows.sort_by_key(|row| row.id);
+    rows.dedup();
+    rows
 }
 
 impl Admin {
     pub(super) async fn leases(&self, session: &Session, pool: &str, all: bool) -> Result<Leases> {
-        let (facts, _) = self.gather(session, &self.pool(pool).await?).await?;
-        let mut items = entries(&facts, all);
-        let mut undated: Vec<_> = items.iter_mut().filter(|entry| entry.since.is_none()).collect();
+        let (snapshot, _) = self.snapshot(session, &self.pool(pool).await?).await?;
+        let mut items = rows(&snapshot.observe(), all);
+        let mut undated: Vec<_> = items.iter_mut().filter(|row| row.since.is_none()).collect();
         for chunk in undated.chunks_mut(PARALLEL_READS) {
-            let stats = try_join_all(chunk.iter().map(|entry| session.stat(&entry.path))).await?;
-            for (entry, stat) in chunk.iter_mut().zip(stats) {
-                entry.since = stat.map(|stat| stat.ctime);
+            let stats = try_join_all(chunk.iter().map(|row| session.stat(&row.path))).await?;
+            for (row, stat) in chunk.iter_mut().zip(stats) {
+                row.since = stat.map(|stat| stat.ctime);
             }
         }
-        Ok(Leases { pool: facts.pool, read_at: facts.now, items })
+        Ok(Leases { pool: snapshot.config.name, read_at: snapshot.now, items })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::facts::example::*;
     use super::*;
+    use crate::lease::HolderRecord;
+    use crate::model::fixture::*;
 
     #[test]
     fn every_kind_of_znode_gets_its_state() {
-        let facts = Facts::example()
+        let snapshot = pool()
             .lease("machineid-reserved-0", 0, LONG_AGO)
-            .lease("running", 1, NOW)
-            .note("running", "here", None)
-            .lease("gone", 2, NOW)
-            .note("gone", "there", unproven())
-            .lease("done", 3, NOW)
-            .note("done", "here", Some(End::Stopped { at: NOW }))
+            .held(1, record("running", None))
+            .held(2, HolderRecord { cluster: "there".into(), ..record("gone", unproven(1)) })
+            .held(3, record("done", Some(PodEnd::Stopped { at: NOW })))
             .lease("10.0.0.1:80", 4, LONG_AGO + 1)
             .lease("10.0.0.2:80", 5, LONG_AGO)
-            .node(Dir::Released.key("6"), "6|1", 1)
-            .node(Dir::Released.key("7"), "7|x", 1)
+            .znode(Dir::Released.key("6"), "6|1", 1)
+            .znode(Dir::Released.key("7"), "7|x", 1)
             .lease("damaged", 8, LONG_AGO)
-            .node(Dir::Notes.key("damaged"), "{", 1);
-        let seen: Vec<_> = entries(&facts, true).iter().map(|entry| (entry.state, entry.kind)).collect();
+            .znode(Dir::Holders.key("damaged"), "{", 1);
+        let all = rows(&snapshot.observe(), true);
+        let shown: Vec<_> = all.iter().map(|row| (row.state.as_str(), row.kind)).collect();
         let expected = [
-            (State::Reserved, Some(Kind::Reserved)),
-            (State::Leased, Some(Kind::Pod)),
-            (State::Quarantined, Some(Kind::OtherCluster)),
-            (State::Resting, Some(Kind::Pod)),
-            (State::Leased, Some(Kind::CosId)),
-            (State::Lapsed, Some(Kind::CosId)),
-            (State::Released, None),
-            (State::Malformed, None),
-            (State::Malformed, None),
+            ("Reserved", Some(Kind::Reserved)),
+            ("Leased", Some(Kind::Pod)),
+            ("Quarantined", Some(Kind::OtherCluster)),
+            ("Resting", Some(Kind::Pod)),
+            ("Leased", Some(Kind::CosId)),
+            ("Lapsed", Some(Kind::CosId)),
+            ("Released", None),
+            ("Malformed", None),
+            ("Malformed", None),
         ];
-        assert_eq!(seen, expected);
-        assert!(entries(&facts, false).iter().all(|entry| entry.state != State::Released));
+        assert_eq!(shown, expected);
+        assert!(rows(&snapshot.observe(), false).iter().all(|row| row.state != "Released"));
     }
 }

@@ -1,14 +1,14 @@
 //! What the admin commands find out and do.
 //!
-//! A [`Request`] and its answer are plain JSON, so the command line treats an [`Admin`] in its own
+//! A [`AdminRequest`] and its answer are plain JSON, so the command line treats an [`Admin`] in its own
 //! process and one in an operator's pod, behind a [`Remote`], alike.
 
 pub mod audit;
 pub mod election;
-mod facts;
 pub mod leases;
 pub mod release;
 mod remote;
+mod snapshot;
 pub mod status;
 
 use anyhow::Result;
@@ -17,14 +17,14 @@ use serde_json::{Value, to_value};
 
 pub use remote::Remote;
 
-use crate::controller::cluster_uid;
+use crate::kubernetes::cluster_uid;
 use crate::zk::Connector;
 
 /// One question or order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[allow(missing_docs)]
-pub enum Request {
+pub enum AdminRequest {
     /// Answered by a [`status::Status`].
     Status,
     /// Answered by a [`leases::Leases`]. With `all`, it has the released ids too.
@@ -54,17 +54,17 @@ impl Admin {
     }
 
     /// Meets `request`.
-    pub async fn answer(&self, request: &Request) -> Result<Value> {
+    pub async fn answer(&self, request: &AdminRequest) -> Result<Value> {
         let zookeeper = &self.connector;
         Ok(match request {
-            Request::Status => to_value(self.status().await?),
-            Request::Leases { pool, all } => {
+            AdminRequest::Status => to_value(self.status().await?),
+            AdminRequest::Leases { pool, all } => {
                 to_value(zookeeper.visit(async |session| self.leases(session, pool, *all).await).await?)
             }
-            Request::Check { pool } => {
+            AdminRequest::Check { pool } => {
                 to_value(zookeeper.visit(async |session| self.audit(session, pool.as_deref()).await).await?)
             }
-            Request::Release { pool, target, confirmed } => {
+            AdminRequest::Release { pool, target, confirmed } => {
                 let confirmed = confirmed.as_deref();
                 to_value(
                     zookeeper
@@ -72,10 +72,10 @@ impl Admin {
                         .await?,
                 )
             }
-            Request::Failover => to_value(
+            AdminRequest::Failover => to_value(
                 zookeeper.visit(async |session| election::fail_over(session, &self.cluster).await).await?,
             ),
-            Request::ResetElection => to_value(
+            AdminRequest::ResetElection => to_value(
                 zookeeper.visit(async |session| election::reset(session, &self.cluster).await).await?,
             ),
         }?)

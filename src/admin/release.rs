@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Admin;
 use super::election::Candidates;
-use super::facts::{Facts, renewed};
-use super::leases::{Entry, Kind, State};
-use crate::lease::{Holding, Request};
+use super::leases::LeaseRow;
+use crate::lease::{Holder, HolderKind};
+use crate::model::lease_state::LeaseState;
+use crate::model::observations::Observations;
+use crate::model::release::Proof;
+use crate::model::request::Request;
 use crate::zk::Session;
 
 /// A renewal between the look and the write voids the write, so a few attempts may be needed.
@@ -35,7 +38,7 @@ pub struct Plan {
     /// What was asked for.
     pub target: Target,
     /// The leases that end.
-    pub leases: Vec<Entry>,
+    pub leases: Vec<LeaseRow>,
     /// Stands for these very leases.
     pub token: String,
     /// Whether it has been carried out.
@@ -43,27 +46,28 @@ pub struct Plan {
 }
 
 /// The leases that `target` means, unless anything speaks against freeing them.
-fn choose<'a>(facts: &'a Facts, target: &Target) -> Result<Vec<Holding<'a>>> {
-    let retired = |name: &str| matches!(target, Target::Cluster(cluster) if cluster == name);
-    for (cluster, member) in facts.ledger.members().iter().filter(|(name, _)| !retired(name)) {
+fn choose<'a>(seen: &Observations<'a>, target: &Target) -> Result<Vec<Holder<'a>>> {
+    let is_retired = |name: &str| matches!(target, Target::Cluster(cluster) if cluster == name);
+    for (cluster, record) in seen.ledger.clusters().iter().filter(|(name, _)| !is_retired(name)) {
         ensure!(
-            member.value.recovery.is_none(),
+            record.value.recovery.is_none(),
             "cluster {cluster} is recovering pool {0} from lost history, so the id may have a holder that nothing \
              remembers; `kubectl describe midns {0}` says what the recovery waits for",
-            facts.pool
+            seen.config.name
         );
     }
     match target {
-        Target::Id(id) => choose_id(facts, *id),
-        Target::Cluster(cluster) => choose_cluster(facts, cluster),
+        Target::Id(id) => choose_id(seen, *id),
+        Target::Cluster(cluster) => choose_cluster(seen, cluster),
     }
 }
 
-fn choose_id(facts: &Facts, id: u32) -> Result<Vec<Holding<'_>>> {
-    let pool = &facts.pool;
-    let holders: Vec<_> = facts.ledger.holders(id).collect();
-    let holds = |uid: &str| holders.iter().any(|holding| holding.note.is_some_and(|note| note.uid == uid));
-    if let Some(pod) = facts.live_pods().find(|pod| pod.ids.contains(&id) || holds(&pod.uid)) {
+fn choose_id<'a>(seen: &Observations<'a>, id: u32) -> Result<Vec<Holder<'a>>> {
+    let pool = &seen.config.name;
+    let holders: Vec<_> = seen.ledger.holders_of(id).collect();
+    let holds =
+        |uid: &str| holders.iter().any(|holder| holder.record().is_some_and(|record| record.uid == uid));
+    if let Some(pod) = seen.live_pods().find(|pod| pod.ids.contains(&id) || holds(&pod.uid)) {
         bail!(
             "id {id} belongs to pod {}/{}, which is alive; delete the pod to free it",
             pod.namespace,
@@ -71,54 +75,64 @@ fn choose_id(facts: &Facts, id: u32) -> Result<Vec<Holding<'_>>> {
         );
     }
     ensure!(!holders.is_empty(), "nobody holds id {id} of pool {pool}; see `machineid leases {pool}`");
-    for holding in &holders {
-        let Entry { kind, state, holder, cluster, .. } = Entry::of(holding, facts);
-        let (holder, cluster) = (holder.unwrap_or_default(), cluster.unwrap_or_default());
-        match (kind, state) {
-            (Some(Kind::Pod), State::Quarantined) | (_, State::Lapsed) => {}
-            (Some(Kind::OtherCluster), _) => bail!(
-                "id {id} belongs to pod {holder} of cluster {cluster}; release it there, \
-                 or use --cluster if that cluster is retired"
+    for holder in &holders {
+        match (holder.kind, LeaseState::of(holder, seen)) {
+            (HolderKind::Pod(record), _) if *record.cluster != **seen.cluster => bail!(
+                "id {id} belongs to pod {} of cluster {}; release it there, or use --cluster if that cluster is retired",
+                record.pod_name(),
+                record.cluster
             ),
-            (Some(Kind::CosId), _) => bail!(
-                "id {id} belongs to the CosId client {holder}, which renewed it within expireAfter; stop that first"
+            (HolderKind::Pod(record), LeaseState::Quarantined { .. }) if record.end.is_some() => {}
+            (HolderKind::Pod(record), LeaseState::Kept { .. }) => {
+                bail!("id {id} is kept for {}; scale its StatefulSet down to free it", record.pod_name())
+            }
+            (HolderKind::Pod(record), _) => bail!(
+                "id {id} of pod {} is not in quarantine; an active replica ends its lease by itself",
+                record.pod_name()
             ),
-            (_, State::Reserved) => bail!("id {id} is reserved; take it out of the pool's spec.reserved"),
-            (_, State::Malformed) => bail!("the holder of id {id} is unknown; see `machineid check {pool}`"),
-            (_, State::Kept) => bail!("id {id} is kept for {holder}; scale its StatefulSet down to free it"),
-            _ => bail!(
-                "id {id} of pod {holder} is not in quarantine; an active replica ends its lease by itself"
+            (HolderKind::CosIdClient, LeaseState::Lapsed) => {}
+            (HolderKind::CosIdClient, _) => bail!(
+                "id {id} belongs to the CosId client {}, which renewed it within expireAfter; stop that first",
+                holder.instance
             ),
+            (HolderKind::Reservation, _) => {
+                bail!("id {id} is reserved; take it out of the pool's spec.reserved")
+            }
+            (HolderKind::Unknown, _) => {
+                bail!("the holder of id {id} is unknown; see `machineid check {pool}`")
+            }
         }
     }
     Ok(holders)
 }
 
-fn choose_cluster<'a>(facts: &'a Facts, cluster: &str) -> Result<Vec<Holding<'a>>> {
-    let (pool, ledger) = (&facts.pool, &facts.ledger);
-    ensure!(cluster != facts.cluster, "{cluster} is this cluster; its operator releases its ids");
-    let leases: Vec<_> =
-        ledger.held().filter(|holding| holding.note.is_some_and(|note| note.cluster == cluster)).collect();
-    let enrolled = ledger.members().get(cluster).map(|member| member.mtime);
-    let Some(last_sign) = leases.iter().map(renewed).chain(enrolled).max() else {
-        let noted = ledger.held().filter_map(|holding| Some(holding.note?.cluster.as_str()));
-        let mut others: BTreeSet<_> = ledger.members().keys().map(AsRef::as_ref).chain(noted).collect();
-        others.remove(facts.cluster.as_str());
+fn choose_cluster<'a>(seen: &Observations<'a>, cluster: &str) -> Result<Vec<Holder<'a>>> {
+    let pool = &seen.config.name;
+    let ledger = seen.ledger;
+    ensure!(cluster != &**seen.cluster, "{cluster} is this cluster; its operator releases its ids");
+    let holders: Vec<_> = ledger.holders().filter(|holder| holder.record_in(cluster).is_some()).collect();
+    let registered = ledger.clusters().get(cluster).map(|record| record.mtime);
+    let Some(last_write) = holders.iter().map(Holder::renewed_at).chain(registered).max() else {
+        let with_leases = ledger.holders().filter_map(|holder| Some(holder.record()?.cluster.as_str()));
+        let mut others: BTreeSet<_> =
+            ledger.clusters().keys().map(AsRef::as_ref).chain(with_leases).collect();
+        others.remove(&**seen.cluster);
         bail!("cluster {cluster:?} does not draw from pool {pool}; the other clusters are {others:?}");
     };
     ensure!(
-        !facts.is_recent(last_sign),
+        last_write <= seen.now - seen.config.expire_after,
         "cluster {cluster} wrote to pool {pool} within expireAfter; shut it down, and wait that long"
     );
-    Ok(leases)
+    Ok(holders)
 }
 
 /// Equal for the same holders of the same ids, however often they were renewed.
-fn token(target: &Target, leases: &[Holding]) -> String {
+fn token(target: &Target, holders: &[Holder]) -> String {
     let mut hasher = DefaultHasher::new();
     target.hash(&mut hasher);
-    for holding in leases {
-        (holding.id, holding.instance, holding.note.map(|note| &note.uid)).hash(&mut hasher);
+    for holder in holders {
+        holder.id.hash(&mut hasher);
+        holder.instance.hash(&mut hasher);
     }
     format!("{:016x}", hasher.finish())
 }
@@ -133,8 +147,9 @@ impl Admin {
     ) -> Result<Plan> {
         let pool = self.pool(pool).await?;
         for _ in 0..ATTEMPTS {
-            let (facts, mut store) = self.gather(session, &pool).await?;
-            let leases = choose(&facts, target)?;
+            let (snapshot, mut store) = self.snapshot(session, &pool).await?;
+            let seen = snapshot.observe();
+            let holders = choose(&seen, target)?;
             if let Target::Cluster(cluster) = target {
                 let replicas = Candidates::read(session, cluster).await?.names().join(", ");
                 ensure!(
@@ -143,10 +158,10 @@ impl Admin {
                 );
             }
             let plan = Plan {
-                pool: facts.pool.clone(),
+                pool: seen.config.name.clone(),
                 target: target.clone(),
-                leases: leases.iter().map(|holding| Entry::of(holding, &facts)).collect(),
-                token: token(target, &leases),
+                leases: holders.iter().map(|holder| LeaseRow::of(holder, &seen)).collect(),
+                token: token(target, &holders),
                 released: confirmed.is_some(),
             };
             let Some(confirmed) = confirmed else { return Ok(plan) };
@@ -155,16 +170,13 @@ impl Admin {
                 "the leases have changed since they were shown; run the command again"
             );
 
-            // The holder may have run until now, so the next one waits out the reuse delay from here.
-            let release = |holding: &Holding| Request::Release {
-                lease: holding.lease(),
-                watermark: facts.now,
-                keep: false,
-            };
-            let requests: Vec<_> = leases.iter().map(release).collect();
-            if store.apply(&requests, facts.now).await?.iter().all(Option::is_some) {
+            let proofs = holders.iter().map(|holder| Proof::confirmed_by_admin(holder, seen.now));
+            let requests: Vec<_> = proofs.map(Request::Release).collect();
+            if store.apply(&requests, seen.now).await?.iter().all(Option::is_some) {
                 if let Target::Cluster(cluster) = target {
-                    store.apply(&[Request::Dismiss { cluster: cluster.as_str().into() }], facts.now).await?;
+                    store
+                        .apply(&[Request::Unregister { cluster: cluster.as_str().into() }], seen.now)
+                        .await?;
                 }
                 return Ok(plan);
             }
@@ -175,68 +187,75 @@ impl Admin {
 
 #[cfg(test)]
 mod tests {
-    use super::super::facts::example::*;
     use super::*;
-    use crate::lease::{Dir, End, Member, Recovery};
+    use crate::lease::{ClusterRecord, Dir, HolderRecord, PodEnd};
+    use crate::model::fixture::*;
+    use crate::model::observations::Snapshot;
+    use crate::model::pod::Liveness;
 
-    fn held(end: Option<End>) -> Facts {
-        Facts::example().lease("a", 7, NOW).note("a", "here", end)
+    fn held(end: Option<PodEnd>) -> Snapshot {
+        pool().held(7, record("a", end))
     }
 
-    fn recovering() -> Member {
-        let recovery = Recovery { since: 0, distrusts_until: 0, grace_seconds: 0, resumed: false };
-        Member { recovery: Some(recovery), ..Member::default() }
+    fn there(name: &str, end: Option<PodEnd>) -> HolderRecord {
+        HolderRecord { cluster: "there".into(), ..record(name, end) }
+    }
+
+    fn chosen(snapshot: &Snapshot, target: &Target) -> Vec<u32> {
+        choose(&snapshot.observe(), target).unwrap().iter().map(|holder| holder.id).collect()
     }
 
     #[track_caller]
-    fn assert_refused(facts: &Facts, target: &Target, cause: &str) {
-        let error = choose(facts, target).unwrap_err().to_string();
+    fn assert_refused(snapshot: &Snapshot, target: &Target, cause: &str) {
+        let error = choose(&snapshot.observe(), target).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
 
     #[test]
     fn an_id_is_freed_only_without_a_sign_of_life() {
-        let client = |stamp| Facts::example().lease("client", 7, stamp);
-        for facts in [held(unproven()), held(unproven()).pod("a", &[7], false), client(LONG_AGO)] {
-            assert_eq!(choose(&facts, &Target::Id(7)).unwrap().len(), 1);
+        let client = |stamp| pool().lease("client", 7, stamp);
+        let collected = held(unproven(1)).pod(ended("a", 7, Liveness::Unproven));
+        for snapshot in [held(unproven(1)), collected, client(LONG_AGO)] {
+            assert_eq!(chosen(&snapshot, &Target::Id(7)), [7]);
         }
-        for (facts, cause) in [
-            (Facts::example(), "nobody holds"),
-            (held(unproven()).pod("a", &[], true), "shop/a, which is alive"),
-            (held(unproven()).pod("b", &[7], true), "shop/b, which is alive"),
+        for (snapshot, cause) in [
+            (pool(), "nobody holds"),
+            (held(unproven(1)).pod(running("a", &[])), "shop/a, which is alive"),
+            (held(unproven(1)).pod(running("b", &[7])), "shop/b, which is alive"),
             (held(None), "not in quarantine"),
-            (held(Some(End::Stopped { at: NOW })), "not in quarantine"),
-            (held(None).note("a", "there", unproven()), "cluster there"),
-            (held(unproven()).lease("client", 7, NOW), "CosId client"),
-            (held(unproven()).member("there", recovering(), 0), "recovering"),
+            (held(Some(PodEnd::Stopped { at: NOW })), "not in quarantine"),
+            (pool().held(7, there("a", unproven(1))), "cluster there"),
+            (held(unproven(1)).lease("client", 7, NOW), "CosId client"),
+            (held(unproven(1)).cluster("there", recovering(), 0), "recovering"),
             (client(LONG_AGO + 1), "CosId client"),
-            (Facts::example().node(Dir::Held.key("client"), "7|1", NOW), "CosId client"),
-            (client(LONG_AGO).node(Dir::Notes.key("client"), "{", 0), "unknown"),
-            (Facts::example().lease("machineid-reserved-7", 7, LONG_AGO), "reserved"),
+            (pool().znode(Dir::Held.key("client"), "7|1", NOW), "CosId client"),
+            (client(LONG_AGO).znode(Dir::Holders.key("client"), "{", 0), "unknown"),
+            (pool().lease("machineid-reserved-7", 7, LONG_AGO), "reserved"),
         ] {
-            assert_refused(&facts, &Target::Id(7), cause);
+            assert_refused(&snapshot, &Target::Id(7), cause);
         }
     }
 
     #[test]
     fn a_cluster_is_freed_only_when_it_is_another_and_silent() {
-        let retired = || held(None).lease("b", 8, LONG_AGO).note("b", "there", None);
-        let there = Target::Cluster("there".into());
-        let facts = retired().member("there", recovering(), LONG_AGO);
-        assert_eq!(choose(&facts, &there).unwrap().iter().map(|lease| lease.id).collect::<Vec<_>>(), [8]);
-        assert_refused(&retired().lease("b", 8, NOW), &there, "within expireAfter");
-        assert_refused(&retired().member("there", Member::default(), NOW), &there, "within expireAfter");
+        let retired = || held(None).held_at(8, there("b", None), LONG_AGO);
+        let target = Target::Cluster("there".into());
+        assert_eq!(chosen(&retired().cluster("there", recovering(), LONG_AGO), &target), [8]);
+        assert_refused(&retired().held_at(8, there("b", None), NOW), &target, "within expireAfter");
+        assert_refused(
+            &retired().cluster("there", ClusterRecord::default(), NOW),
+            &target,
+            "within expireAfter",
+        );
         assert_refused(&retired(), &Target::Cluster("here".into()), "is this cluster");
         assert_refused(&retired(), &Target::Cluster("../x".into()), r#"are {"there"}"#);
     }
 
     #[test]
     fn a_token_survives_renewal_but_not_a_new_holder() {
-        let of = |facts: Facts| token(&Target::Id(7), &choose(&facts, &Target::Id(7)).unwrap());
-        assert_eq!(of(held(unproven())), of(held(unproven()).lease("a", 7, NOW + 1)));
-        assert_ne!(
-            of(held(unproven())),
-            of(Facts::example().lease("b", 7, NOW).note("b", "here", unproven()))
-        );
+        let of =
+            |snapshot: Snapshot| token(&Target::Id(7), &choose(&snapshot.observe(), &Target::Id(7)).unwrap());
+        assert_eq!(of(held(unproven(1))), of(pool().held_at(7, record("a", unproven(1)), NOW + 1)));
+        assert_ne!(of(held(unproven(1))), of(pool().held(7, record("b", unproven(1)))));
     }
 }

@@ -9,7 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::Request;
+use super::AdminRequest;
 
 const SELECTOR: &str = "app.kubernetes.io/name=machineid";
 const CONTAINER: &str = "machineid";
@@ -48,7 +48,7 @@ impl Remote {
     }
 
     /// Meets `request` in the pod. It travels as an argument, so the API server's audit log shows it.
-    pub async fn answer(&self, request: &Request) -> Result<Value> {
+    pub async fn answer(&self, request: &AdminRequest) -> Result<Value> {
         let pod = format!("{}/{}", self.namespace, self.name);
         let command = ["machineid", Self::SUBCOMMAND, &serde_json::to_string(request)?];
         let started =

@@ -63,16 +63,6 @@ pub struct Pool {
     pub status: MachineIdNamespaceStatus,
 }
 
-impl Pool {
-    /// Whether it hands out ids.
-    pub fn is_ready(&self) -> bool {
-        self.status
-            .conditions
-            .iter()
-            .any(|condition| condition.type_ == "Ready" && condition.status == "True")
-    }
-}
-
 impl From<MachineIdNamespace> for Pool {
     fn from(pool: MachineIdNamespace) -> Self {
         Self {

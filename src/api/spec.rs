@@ -5,7 +5,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::MachineIdNamespaceStatus;
+use super::{MachineIdNamespaceStatus, names};
 
 /// A pool of machine ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -68,6 +68,16 @@ impl MachineIdNamespace {
     pub fn cosid_namespace(&self) -> String {
         self.spec.cosid_namespace.clone().unwrap_or_else(|| self.name_any())
     }
+
+    /// Whether the pool has the operator's finalizer.
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers().iter().any(|name| name == names::FINALIZER)
+    }
+
+    /// Whether the pool is being deleted.
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
 }
 
 /// The ids from one to another, both included.
@@ -77,6 +87,13 @@ pub struct IdRange {
     pub from: u32,
     /// The last id.
     pub to: u32,
+}
+
+impl IdRange {
+    /// Every id in it.
+    pub fn ids(self) -> std::ops::RangeInclusive<u32> {
+        self.from..=self.to
+    }
 }
 
 /// An environment variable that holds the id or a slice of it.

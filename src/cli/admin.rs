@@ -9,10 +9,9 @@ use serde::de::DeserializeOwned;
 
 use super::backend::{Backend, KubeFlags};
 use super::object_name;
-use super::output::{Format, print};
-use super::reports::Report;
+use super::output::{Format, Report, print};
 use crate::admin::release::{Plan, Target};
-use crate::admin::{Remote, Request, audit, election, leases, status};
+use crate::admin::{AdminRequest, Remote, audit, election, leases, status};
 use crate::zk;
 
 /// The exit code of a command that worked, and found something wrong.
@@ -137,7 +136,7 @@ impl Common {
     async fn report<T: Report + DeserializeOwned>(
         &self,
         outer: KubeFlags,
-        request: Request,
+        request: AdminRequest,
     ) -> Result<ExitCode> {
         let answer: T = self.backend(outer).await?.ask(&request).await?;
         self.output.print(&answer)?;
@@ -149,16 +148,16 @@ impl Command {
     /// Runs the command. `kube` holds the flags that stood before it.
     pub async fn run(self, kube: KubeFlags) -> Result<ExitCode> {
         match self {
-            Self::Status(common) => common.report::<status::Status>(kube, Request::Status).await,
+            Self::Status(common) => common.report::<status::Status>(kube, AdminRequest::Status).await,
             Self::Leases { pool, all, common } => {
-                common.report::<leases::Leases>(kube, Request::Leases { pool, all }).await
+                common.report::<leases::Leases>(kube, AdminRequest::Leases { pool, all }).await
             }
             Self::Check { pool, common } => {
-                common.report::<audit::Audit>(kube, Request::Check { pool }).await
+                common.report::<audit::Audit>(kube, AdminRequest::Check { pool }).await
             }
-            Self::Failover(common) => common.report::<election::Failover>(kube, Request::Failover).await,
+            Self::Failover(common) => common.report::<election::Failover>(kube, AdminRequest::Failover).await,
             Self::Election(Election::Reset(common)) => {
-                common.report::<election::Reset>(kube, Request::ResetElection).await
+                common.report::<election::Reset>(kube, AdminRequest::ResetElection).await
             }
             Self::Release { release, common } => {
                 common.output.print(&release.run(&common.backend(kube).await?).await?)?;
@@ -186,7 +185,7 @@ impl ReleaseArgs {
             .or(self.cluster.map(Target::Cluster))
             .context("give an ID or --cluster")?;
         let request =
-            |confirmed| Request::Release { pool: self.pool.clone(), target: target.clone(), confirmed };
+            |confirmed| AdminRequest::Release { pool: self.pool.clone(), target: target.clone(), confirmed };
         let plan: Plan = backend.ask(&request(None)).await?;
         if self.dry_run {
             return Ok(plan);

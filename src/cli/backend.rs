@@ -9,7 +9,7 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 
 use super::object_name;
-use crate::admin::{Admin, Remote, Request};
+use crate::admin::{Admin, AdminRequest, Remote};
 use crate::zk;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -74,7 +74,7 @@ impl Backend {
         .await
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+    pub async fn ask<T: DeserializeOwned>(&self, request: &AdminRequest) -> Result<T> {
         let answer = match self {
             Self::Direct(admin) => in_time(admin.answer(request)).await?,
             Self::Remote(remote) => in_time(remote.answer(request)).await?,

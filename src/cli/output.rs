@@ -4,11 +4,22 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use comfy_table::{Table, presets};
+use serde::Serialize;
 
-use super::reports::Report;
-use crate::lease::Millis;
+use crate::clock::Millis;
 
 const BAR_WIDTH: i64 = 20;
+
+/// A command's answer.
+pub(super) trait Report: Serialize {
+    /// Whole lines.
+    fn text(&self, wide: bool) -> String;
+
+    /// Whether the exit code should say that something is wrong.
+    fn shows_trouble(&self) -> bool {
+        false
+    }
+}
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Format {

@@ -1,24 +1,12 @@
 //! The answers of the admin commands, as text for people.
 
-use serde::Serialize;
-
-use super::output::{age, printable, table, usage_bar};
+use super::output::{Report, age, printable, table, usage_bar};
 use crate::admin::audit::Audit;
 use crate::admin::election::{Failover, Reset};
-use crate::admin::leases::{Entry, Kind, Leases};
+use crate::admin::leases::{Kind, LeaseRow, Leases};
 use crate::admin::release::{Plan, Target};
 use crate::admin::status::{Pool, Server, Status};
-use crate::lease::{Millis, server_time};
-
-pub(super) trait Report: Serialize {
-    /// Whole lines.
-    fn text(&self, wide: bool) -> String;
-
-    /// Whether the exit code should say that something is wrong.
-    fn shows_trouble(&self) -> bool {
-        false
-    }
-}
+use crate::clock::{self, Millis};
 
 fn line(text: impl AsRef<str>) -> String {
     printable(text.as_ref()) + "\n"
@@ -65,7 +53,7 @@ impl Report for Status {
     }
 
     fn shows_trouble(&self) -> bool {
-        self.candidates.active.is_none() || !self.pools.iter().all(Pool::is_ready)
+        self.candidates.active.is_none() || !self.pools.iter().all(|pool| pool.status.is_ready())
     }
 }
 
@@ -79,7 +67,7 @@ fn pool_row(pool: &Pool) -> [String; 10] {
     let status = &pool.status;
     [
         pool.name.clone(),
-        if pool.is_ready() { "True" } else { "False" }.into(),
+        if status.is_ready() { "True" } else { "False" }.into(),
         usage_bar(status.capacity.saturating_sub(status.available), status.capacity),
         status.capacity.to_string(),
         status.leased.to_string(),
@@ -92,10 +80,9 @@ fn pool_row(pool: &Pool) -> [String; 10] {
 }
 
 fn pool_troubles(pool: &Pool) -> impl Iterator<Item = String> {
-    let conditions = pool.status.conditions.iter();
-    // Exhausted is the one condition that is bad when true.
-    let bad = conditions.filter(|condition| (condition.status == "True") == (condition.type_ == "Exhausted"));
-    bad.map(|condition| format!("{}: {}: {}", pool.name, condition.reason, condition.message))
+    pool.status
+        .troubles()
+        .map(|condition| format!("{}: {}: {}", pool.name, condition.reason, condition.message))
 }
 
 impl Report for Leases {
@@ -107,10 +94,10 @@ impl Report for Leases {
     }
 }
 
-fn entry_table(entries: &[Entry], now: Millis, wide: bool) -> String {
+fn entry_table(entries: &[LeaseRow], now: Millis, wide: bool) -> String {
     let header =
         ["ID", "STATE", "KIND", "HOLDER", "NODE", "AGE", "WAITS FOR", "RENEWED", "CLUSTER", "UID", "ZNODE"];
-    let row = |entry: &Entry| {
+    let row = |entry: &LeaseRow| {
         let text = |value: &Option<String>| value.clone().unwrap_or_default();
         let kind = entry.kind.map_or("", |kind| match kind {
             Kind::Pod => "pod",
@@ -120,7 +107,7 @@ fn entry_table(entries: &[Entry], now: Millis, wide: bool) -> String {
         });
         [
             entry.id.to_string(),
-            format!("{:?}", entry.state),
+            entry.state.clone(),
             kind.into(),
             text(&entry.holder),
             text(&entry.node),
@@ -168,7 +155,7 @@ impl Report for Plan {
         let warning = "Make sure that each holder has stopped: one that still runs will make duplicates.";
         line(format!("This releases {what}:"))
             + "\n"
-            + &entry_table(&self.leases, server_time(), wide)
+            + &entry_table(&self.leases, clock::now(), wide)
             + "\n"
             + &line(warning)
     }

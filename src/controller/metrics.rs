@@ -6,9 +6,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::decide::Report;
 use crate::api::MachineIdNamespaceStatus;
-use crate::lease::Millis;
+use crate::clock::Millis;
+use crate::model::status::PoolReport;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -18,7 +18,7 @@ const STATES: [&str; 4] = ["leased", "quarantined", "external", "available"];
 #[derive(Clone, Debug)]
 pub struct Metrics {
     pub(super) active: Gauge,
-    pub(super) time_to_lease: Histogram,
+    time_to_lease: Histogram,
     ids: Family<Labels, Gauge>,
     capacity: Family<Labels, Gauge>,
     waiting: Family<Labels, Gauge>,
@@ -85,6 +85,11 @@ impl Metrics {
         ]
     }
 
+    /// Counts a pod whose gate was lifted after it had `waited`.
+    pub(super) fn observe_grant(&self, waited: Millis) {
+        self.time_to_lease.observe(waited.max(0) as f64 / 1000.0);
+    }
+
     pub(super) fn of_pool(&self, pool: &str) -> PoolMetrics {
         let labels = vec![("pool", pool.to_owned())];
         // A counter that first appears at 1 shows no increase.
@@ -110,16 +115,12 @@ impl PoolMetrics {
         {
             self.all.ids.get_or_create(&self.in_state(state)).set(count);
         }
-        let ready = status
-            .conditions
-            .iter()
-            .any(|condition| condition.type_ == "Ready" && condition.status == "True");
         self.all.capacity.get_or_create(&self.labels).set(status.capacity);
         self.all.waiting.get_or_create(&self.labels).set(status.waiting);
-        self.all.ready.get_or_create(&self.labels).set(ready.into());
+        self.all.ready.get_or_create(&self.labels).set(status.is_ready().into());
     }
 
-    pub fn show_report(&self, report: &Report, now: Millis) {
+    pub fn show_report(&self, report: &PoolReport, now: Millis) {
         let age = |since: Option<Millis>| since.map_or(0, |since| now.saturating_sub(since).max(0) / 1000);
         self.all.oldest_quarantine.get_or_create(&self.labels).set(age(report.oldest_quarantine));
         self.all.renewal_age.get_or_create(&self.labels).set(age(report.oldest_renewal));

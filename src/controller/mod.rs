@@ -1,31 +1,29 @@
-//! Leases ids to pods and takes them back: [`gather`] facts, [`decide`] without I/O, and apply.
+//! Leases ids to pods and takes them back. This is the I/O around the [`model`](crate::model).
 
-mod apply;
-pub mod decide;
-mod error;
-pub mod gather;
-mod lead;
+mod leadership;
 mod metrics;
-mod paths;
-mod words;
+mod pod_watch;
+mod pool;
+mod replica;
+mod writers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use backon::{ExponentialBuilder, Retryable};
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, Client};
+use kube::Client;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use self::error::KubeError;
-use self::gather::{Index, watch_pools};
-use self::lead::{Candidate, Notice, Replica, explain_outage};
+pub use self::leadership::Paths;
+use self::leadership::{Candidate, LeaveReason};
 pub use self::metrics::Metrics;
-pub use self::paths::Paths;
+use self::pod_watch::PodWatch;
+use self::replica::Replica;
 use crate::elector::Elector;
+use crate::kubernetes::{PoolCache, cluster_uid};
 use crate::zk::Connector;
 
 /// Long enough for a standby to take the lock.
@@ -37,6 +35,8 @@ pub struct Controller {
     pub client: Client,
     /// ZooKeeper.
     pub connector: Connector,
+    /// The pools. The caller keeps the cache current.
+    pub pools: PoolCache,
     /// The replica's name in the election.
     pub name: String,
     /// Where it counts.
@@ -55,48 +55,47 @@ impl Controller {
             .notify(|error, _| tracing::warn!("{error}; trying again"));
         let Some(cluster) = shutdown.run_until_cancelled(identify).await.transpose()? else { return Ok(()) };
 
-        let (pools_sender, pools) = watch::channel(None);
         let (outage_sender, outage) = watch::channel(None);
-        let (notice_sender, mut notices) = mpsc::unbounded_channel();
-        let Self { client, connector, name, metrics, stuck } = self;
+        let (leave_sender, mut leave_reasons) = mpsc::unbounded_channel();
+        let Self { client, connector, pools, name, metrics, stuck } = self;
         let paths = Paths::new(&cluster);
         let replica = Arc::new(Replica {
-            client: client.clone(),
+            pods: PodWatch::new(client.clone()),
+            client,
             name,
             cluster: cluster.into(),
-            index: Index::default(),
             pools,
+            limiter: Default::default(),
             metrics,
         });
 
-        // Standbys watch too, so that a pod's last word is not lost in a failover.
+        // Standbys watch too, so that a pod's last event is not lost in a failover.
         let mut watches = JoinSet::new();
-        watches.spawn(watch_pools(client.clone(), pools_sender));
-        watches.spawn(explain_outage(replica.clone(), outage));
+        watches.spawn(pool::report_outages(replica.clone(), outage));
         let watcher = replica.clone();
-        watches.spawn(async move { watcher.index.watch(client).await });
+        watches.spawn(async move { watcher.pods.run().await });
 
         let elector = Elector::new(
             connector,
             paths.election(),
-            Candidate::new(replica.clone(), notice_sender, outage_sender),
+            Candidate::new(replica.clone(), leave_sender, outage_sender),
         );
         loop {
             elector.join(replica.name.as_bytes()).await.context("cannot join the election")?;
-            let notice = tokio::select! {
+            let reason = tokio::select! {
                 () = shutdown.cancelled() => None,
-                notice = notices.recv() => Some(notice.unwrap_or(Notice::Stuck("the elector has stopped".into()))),
-                _ = watches.join_next() => Some(Notice::Stuck("a watch has stopped".into())),
+                reason = leave_reasons.recv() => Some(reason.unwrap_or(LeaveReason::Stuck("the elector has stopped".into()))),
+                _ = watches.join_next() => Some(LeaveReason::Stuck("a watch has stopped".into())),
             };
-            elector.quit(matches!(notice, Some(Notice::Stuck(_)))).await;
-            match notice {
+            elector.quit(matches!(reason, Some(LeaveReason::Stuck(_)))).await;
+            match reason {
                 None => return Ok(()),
-                Some(Notice::Fatal(error)) => bail!(error),
-                Some(Notice::StepDown(cause)) => {
+                Some(LeaveReason::Fatal(error)) => bail!(error),
+                Some(LeaveReason::StepDown(cause)) => {
                     tracing::info!("this replica steps down: {cause}");
                     shutdown.run_until_cancelled(tokio::time::sleep(REJOIN_AFTER)).await;
                 }
-                Some(Notice::Stuck(cause)) => {
+                Some(LeaveReason::Stuck(cause)) => {
                     tracing::error!("this replica gives up and waits to be restarted: {cause}");
                     stuck.send_replace(Some(cause));
                     shutdown.cancelled().await;
@@ -107,12 +106,4 @@ impl Controller {
             }
         }
     }
-}
-
-/// The cluster's identity: the UID of its `kube-system` namespace. It is no setting, because two
-/// clusters installed from one values file would take each other's pods for dead.
-pub async fn cluster_uid(client: &Client) -> Result<String, KubeError> {
-    let namespaces = Api::<Namespace>::all(client.clone());
-    let namespace = error::call("read", "namespace kube-system", namespaces.get("kube-system")).await?;
-    Ok(namespace.metadata.uid.unwrap_or_default())
 }

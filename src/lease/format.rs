@@ -1,20 +1,20 @@
 //! The bytes of CosId's nodes. CosId parses them strictly, so nothing may be added.
 
-use super::Millis;
+use crate::clock::Millis;
 
 /// CosId's ids are Java `int`s.
 const MAX_ID: u32 = i32::MAX as u32;
 
 /// The content of a held or a released id's node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Record {
+pub struct StampedId {
     /// The machine id.
     pub id: u32,
-    /// At once the expiry check, the lease's version and a watermark.
+    /// The time of the last write. It also serves as the lease's version.
     pub stamp: Millis,
 }
 
-impl Record {
+impl StampedId {
     /// Reads `id|stamp`.
     pub fn parse(data: &[u8]) -> Option<Self> {
         let (id, stamp) = str::from_utf8(data).ok()?.split_once('|')?;
@@ -27,7 +27,7 @@ impl Record {
     }
 
     /// The record after a write at `target`. The stamp rises even when the clock does not.
-    pub(super) fn raised(self, target: Millis) -> Self {
+    pub fn raised(self, target: Millis) -> Self {
         Self { stamp: self.stamp.saturating_add(1).max(target), ..self }
     }
 }
@@ -46,7 +46,8 @@ pub(super) fn parse_counter(data: &[u8]) -> Option<u32> {
     Some(u32::from_be_bytes(data.try_into().ok()?)).filter(|issued| *issued <= MAX_ID + 1)
 }
 
-pub(super) fn encode_counter(issued: u32) -> Vec<u8> {
+/// The counter's bytes.
+pub fn encode_counter(issued: u32) -> Vec<u8> {
     issued.to_be_bytes().to_vec()
 }
 
@@ -56,7 +57,7 @@ mod tests {
 
     #[test]
     fn records_and_counters_have_cosids_bytes() {
-        assert_eq!(Record { id: 17, stamp: 1_700_000_000_123 }.encode(), b"17|1700000000123");
+        assert_eq!(StampedId { id: 17, stamp: 1_700_000_000_123 }.encode(), b"17|1700000000123");
         assert_eq!(encode_counter(258), [0, 0, 1, 2]);
         assert_eq!(parse_counter(&[0, 0, 1, 2]), Some(258));
     }
@@ -64,7 +65,7 @@ mod tests {
     #[test]
     fn anything_else_is_refused() {
         for data in ["", "7", "7|", "|5", "7|5|1", "7|5\n", " 7|5", "-1|5", "2147483648|5", "7|x"] {
-            assert_eq!(Record::parse(data.as_bytes()), None, "{data:?}");
+            assert_eq!(StampedId::parse(data.as_bytes()), None, "{data:?}");
         }
         for data in [&b"12"[..], b"12345", &[0xff; 4]] {
             assert_eq!(parse_counter(data), None, "{data:?}");
@@ -75,8 +76,8 @@ mod tests {
     fn every_record_reads_back_and_every_write_raises_it() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..10_000 {
-            let record = Record { id: random.u32(..=MAX_ID), stamp: random.i64(..i64::MAX) };
-            assert_eq!(Record::parse(&record.encode()), Some(record));
+            let record = StampedId { id: random.u32(..=MAX_ID), stamp: random.i64(..i64::MAX) };
+            assert_eq!(StampedId::parse(&record.encode()), Some(record));
             let target = random.i64(..);
             let raised = record.raised(target).stamp;
             assert!(raised > record.stamp && raised >= target);

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use super::Error;
-
 /// The last segment of a znode's path.
 pub type Name = Arc<str>;
 
@@ -18,15 +16,15 @@ pub enum Dir {
     Released,
     /// Marks on leases that are never taken over, by instance.
     Stable,
-    /// What an operator remembers of a lease's pod, by instance.
-    Notes,
-    /// The clusters that draw from the pool, by their UID.
-    Members,
+    /// Holder records, by instance.
+    Holders,
+    /// Cluster records, by the cluster's UID.
+    Clusters,
 }
 
 impl Dir {
     /// The kinds that are children of a parent.
-    pub const PARENTS: [Self; 5] = [Self::Held, Self::Released, Self::Stable, Self::Notes, Self::Members];
+    pub const PARENTS: [Self; 5] = [Self::Held, Self::Released, Self::Stable, Self::Holders, Self::Clusters];
 
     fn segment(self) -> &'static str {
         match self {
@@ -34,8 +32,8 @@ impl Dir {
             Self::Held => "__itc_idx",
             Self::Released => "__revert",
             Self::Stable => "__stable",
-            Self::Notes => "__holder",
-            Self::Members => "__cluster",
+            Self::Holders => "__holder",
+            Self::Clusters => "__cluster",
         }
     }
 
@@ -74,7 +72,7 @@ pub struct Layout {
 
 impl Layout {
     /// The layout of `namespace`, which must be a single path segment.
-    pub fn new(namespace: &str) -> Result<Self, Error> {
+    pub fn new(namespace: &str) -> Result<Self, BadName> {
         check_name(namespace)?;
         Ok(Self { namespace: namespace.to_owned() })
     }
@@ -98,10 +96,17 @@ impl Layout {
     }
 }
 
-pub(super) fn check_name(name: &str) -> Result<(), Error> {
+/// Text that cannot be one segment of a znode's path.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0:?} cannot name a znode; use 1 to 255 bytes without '/' or control characters, other than '.' and '..'"
+)]
+pub struct BadName(String);
+
+pub(super) fn check_name(name: &str) -> Result<(), BadName> {
     let escapes = matches!(name, "" | "." | "..") || name.contains(|c: char| c == '/' || c.is_control());
     if escapes || name.len() > 255 {
-        return Err(Error::BadName { name: name.chars().take(300).collect() });
+        return Err(BadName(name.chars().take(300).collect()));
     }
     Ok(())
 }

@@ -6,7 +6,6 @@
 mod certificate;
 mod metrics;
 mod mutation;
-mod pools;
 mod review;
 mod server;
 mod settings;

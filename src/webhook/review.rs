@@ -10,8 +10,8 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview
 use kube::{Api, Client};
 
 use super::mutation::{self, Pod, Refusal};
-use super::pools::Pools;
 use crate::api::MachineIdNamespace;
+use crate::kubernetes::PoolCache;
 
 /// Half of what the API server waits for the webhook, so that the user gets the reason.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ pub enum Malformed {
 
 pub struct Reviewer {
     pub client: Client,
-    pub pools: Pools,
+    pub pools: PoolCache,
 }
 
 impl Reviewer {
@@ -77,7 +77,7 @@ impl Reviewer {
             }
             Some(name) => name,
         };
-        if let Some(cached) = self.pools.get(name).await
+        if let Some(cached) = self.pools.get_current(name)
             && let Ok(patch) = self.admit_to(&cached, pod, namespace).await
         {
             return Ok(patch);

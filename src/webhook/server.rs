@@ -22,6 +22,7 @@ use tower_http::timeout::TimeoutLayer;
 use super::review::Reviewer;
 use super::trust::Keeper;
 use super::{Metrics, Settings, certificate};
+use crate::kubernetes::PoolCache;
 
 /// The API server takes objects of up to 3 MiB, and wraps them in a review.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -52,6 +53,7 @@ struct Shared {
 pub async fn serve(
     settings: Settings,
     client: Client,
+    pools: PoolCache,
     metrics: Metrics,
     ready: watch::Sender<bool>,
     shutdown: CancellationToken,
@@ -61,14 +63,14 @@ pub async fn serve(
     let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
     let tls = RustlsConfig::from_config(certificate::no_identity());
     let keeper = Keeper::new(&settings, client.clone(), tls.clone(), metrics.clone(), ready.clone());
-    let reviewer = Reviewer { client: client.clone(), pools: Default::default() };
+    let reviewer = Reviewer { client, pools };
     let shared = Arc::new(Shared { reviewer, metrics, shutdown: shutdown.clone() });
 
     let app = Router::new()
         .route("/", post(answer))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(TimeoutLayer::with_status_code(StatusCode::REQUEST_TIMEOUT, REQUEST_TIMEOUT))
-        .with_state(shared.clone());
+        .with_state(shared);
     let handle = Handle::<SocketAddr>::new();
     let server = axum_server::Server::from_listener(listener)
         .acceptor(
@@ -89,7 +91,6 @@ pub async fn serve(
     };
     tokio::select! {
         served = server.serve(app.into_make_service()) => served.map_err(failed),
-        never = shared.reviewer.pools.follow(client) => match never {},
         never = drain => never,
     }
 }

@@ -1,6 +1,7 @@
 //! `failover` and `election reset`.
 
-use machineid::controller::{Paths, cluster_uid};
+use machineid::controller::Paths;
+use machineid::kubernetes::cluster_uid;
 use machineid::zk::Op;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! `status`, `leases` and `check`.
 
-use machineid::lease::server_time;
+use machineid::clock;
 use serde_json::{Value, json};
 
 use crate::site::{Site, has_line, machineid};
@@ -58,7 +58,7 @@ async fn leases_shows_every_kind_of_holder() {
     let id = pool.launch("web", "node-a").await;
     pool.remove("gone").await;
     console.add_cluster(&pool, "elsewhere").await;
-    console.write("mixed", "__itc_idx/10.0.0.7:80", format!("6|{}", server_time())).await;
+    console.write("mixed", "__itc_idx/10.0.0.7:80", format!("6|{}", clock::now())).await;
     console.write("mixed", "__revert/7", "7|1").await;
 
     let text =

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use machineid::clock;
 use machineid::controller::Paths;
-use machineid::lease::server_time;
 use machineid::zk::Op;
 use serde_json::json;
 
@@ -42,9 +42,9 @@ async fn a_quarantined_id_is_freed_only_on_a_yes() {
     );
     assert!(run(console.prepare(stale), "").await.refused().contains("changed since they were shown"));
     let session = console.session().await;
-    assert_eq!(pool.ledger(&session).await.holders(1).next().unwrap().note.unwrap().pod, "holder");
+    assert_eq!(pool.ledger(&session).await.holders_of(1).next().unwrap().record().unwrap().pod, "holder");
 
-    let asked = server_time();
+    let asked = clock::now();
     assert_eq!(console.run("release stuck 1 --yes").await.ok(), "Released id 1 of pool stuck.\n");
     assert_eq!(pool.id("next").await, 1);
     assert!(pool.not_before("next").await >= asked + 1000, "the reuse delay was skipped");
@@ -100,5 +100,5 @@ async fn a_cluster_is_released_once_it_is_silent_and_has_no_replica() {
     );
     assert_eq!(pool.id("next").await, 1);
     pool.assert_untouched(&[("ours", 0)]).await;
-    assert!(!pool.ledger(&session).await.members().contains_key("retired"));
+    assert!(!pool.ledger(&session).await.clusters().contains_key("retired"));
 }

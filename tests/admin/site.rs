@@ -2,7 +2,11 @@
 
 use std::process::Command;
 
-use machineid::lease::{Claim, Instance, Member, Note, Request, Sources, Store, server_time};
+use machineid::clock;
+use machineid::lease::{ClusterRecord, HolderRecord, Instance};
+use machineid::model::allocation::Sources;
+use machineid::model::request::{Claim, Request};
+use machineid::store::Store;
 use machineid::zk::{Op, Session};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -109,15 +113,21 @@ impl Console {
             instances: vec![Instance::new("far-away", true).unwrap()],
             max: (1 << machine_bits) - 1,
             sources: Sources { new: true, ..Sources::default() },
-            note: Some(Note { cluster: cluster.into(), namespace, pod, uid, ..Note::default() }),
+            record: Some(HolderRecord {
+                cluster: cluster.into(),
+                namespace,
+                pod,
+                uid,
+                ..HolderRecord::default()
+            }),
         };
-        let enrol = Request::Enrol {
+        let enrol = Request::Register {
             cluster: cluster.into(),
-            member: Member { machine_bits, ..Member::default() },
+            record: ClusterRecord { machine_bits, ..ClusterRecord::default() },
             issued: 0,
         };
         let mut store = Store::new(self.session().await, &pool.name).unwrap();
-        let outcomes = store.apply(&[enrol, Request::Claim(claim)], server_time()).await.unwrap();
+        let outcomes = store.apply(&[enrol, Request::Claim(claim)], clock::now()).await.unwrap();
         assert!(outcomes.iter().all(Option::is_some));
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use machineid::controller::{Controller, Paths, cluster_uid};
+use machineid::controller::{Controller, Paths};
+use machineid::kubernetes::PoolCache;
+use machineid::kubernetes::cluster_uid;
 use machineid::zk;
 use serde_json::json;
 use tokio::sync::watch;
@@ -47,7 +49,9 @@ async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
     let _log = tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(|| Tripwire).finish());
     let (client, (stuck, cause)) = (world.plane.client().await, watch::channel(None));
     let connector = zk::Settings::new(world.zookeeper.connect()).connector(Default::default()).unwrap();
+    let pools = PoolCache::default();
     let controller = Controller {
+        pools: pools.clone(),
         client: client.clone(),
         connector,
         name: "a".into(),
@@ -57,6 +61,7 @@ async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
     world.apply("fatal", json!({"reserved": [{"from": 0, "to": 0}]})).await;
     tokio::select! {
         ended = controller.run(CancellationToken::new()) => panic!("the controller ended: {ended:?}"),
+        never = pools.run(client.clone()) => match never {},
         cause = eventually("the cause", async || cause.borrow().clone()) => assert!(cause.contains("pool fatal")),
     }
     let election = Paths::new(&cluster_uid(&client).await.unwrap()).election();

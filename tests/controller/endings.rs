@@ -4,7 +4,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use machineid::api::names;
-use machineid::lease::server_time;
+use machineid::clock;
 use serde_json::{Value, json};
 
 use crate::node::Node;
@@ -37,7 +37,7 @@ async fn the_id_of_a_pod_that_never_had_a_node_is_free_at_once() {
 #[tokio::test]
 async fn a_finished_pod_that_still_exists_gives_its_id_back_after_the_delay() {
     let pool = contended("finished", "node", json!({"reuseDelay": "2s", "quarantine": "1h"})).await;
-    let ended = server_time();
+    let ended = clock::now();
     pool.finish_at("holder", ended).await;
     assert_eq!(pool.id("next").await, 1);
     assert!(pool.not_before("next").await >= ended + 2000);
@@ -49,7 +49,7 @@ async fn a_node_clock_that_runs_ahead_delays_the_release_and_postdates_no_stamp(
     let world = World::shared().await;
     let pool = world.pool("ahead", json!({})).await;
     let id = pool.launch("holder", "node").await;
-    let last_moment = server_time() + 4000;
+    let last_moment = clock::now() + 4000;
     pool.finish_at("holder", last_moment).await;
     let session = world.zookeeper.session().await;
     let released =
@@ -76,7 +76,7 @@ async fn a_force_deleted_pod_is_quarantined_until_its_node_has_been_back_long_en
     assert_eq!((shown[0].id, shown[0].pod.as_str()), (1, "forced/holder"));
     assert!(shown[0].waits_for.contains("node forced"), "{shown:?}");
 
-    let (back, _heartbeat) = (server_time(), node.heartbeat());
+    let (back, _heartbeat) = (clock::now(), node.heartbeat());
     assert_eq!(pool.id("next").await, 1);
     assert!(pool.not_before("next").await >= back + 6000);
 }
@@ -90,7 +90,7 @@ async fn a_pod_failed_by_the_garbage_collector_is_quarantined_until_its_node_has
     pool.pods.patch_status("holder", &Default::default(), &Patch::Strategic(status)).await.unwrap();
     pool.until_counts((0, 1, 0)).await;
 
-    let off = server_time();
+    let off = clock::now();
     node.taint_out_of_service().await;
     assert_eq!(pool.id("next").await, 1);
     assert!(pool.not_before("next").await >= off + 5000);
@@ -130,7 +130,7 @@ async fn a_stateful_pod_s_id_is_kept_for_its_name_while_the_set_wants_it() {
     };
 
     let id = launch().await;
-    let ended = server_time();
+    let ended = clock::now();
     pool.stop("db-0").await;
     assert_eq!(launch().await, id);
     assert!(pool.not_before("db-0").await >= ended + 2000);

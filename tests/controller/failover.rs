@@ -1,8 +1,13 @@
 //! The active replica stops, dies or freezes at the worst moment.
 
 use futures::future::join_all;
-use machineid::controller::{Paths, cluster_uid};
-use machineid::lease::{Instance, Request, Store, server_time};
+use machineid::clock;
+use machineid::controller::Paths;
+use machineid::kubernetes::cluster_uid;
+use machineid::lease::Instance;
+use machineid::model::release::Proof;
+use machineid::model::request::Request;
+use machineid::store::Store;
 use serde_json::json;
 
 use crate::pool::Pool;
@@ -15,8 +20,8 @@ async fn claim_of(world: &World, pool: &Pool, pod: &str) -> u32 {
     eventually("the claim", async || {
         pool.ledger(&session)
             .await
-            .held()
-            .find(|lease| lease.note.is_some_and(|note| note.pod == pod))
+            .holders()
+            .find(|lease| lease.record().is_some_and(|note| note.pod == pod))
             .map(|lease| lease.id)
     })
     .await
@@ -80,7 +85,7 @@ async fn the_late_patch_of_a_frozen_active_is_refused() {
     let mut leases = Vec::new();
     for name in ["vm-0", "vm-1"] {
         leases.push(
-            clients.claim_new(&Instance::new(name, false).unwrap(), 1, server_time()).await.unwrap().unwrap(),
+            clients.claim_new(&Instance::new(name, false).unwrap(), 1, clock::now()).await.unwrap().unwrap(),
         );
     }
     pool.add("pod").await;
@@ -88,7 +93,7 @@ async fn the_late_patch_of_a_frozen_active_is_refused() {
     let standby = world.operator().await;
 
     api.black_hole();
-    assert!(clients.release(&leases[0], server_time()).await.unwrap());
+    assert!(clients.release(&leases[0], clock::now()).await.unwrap());
     assert_eq!(claim_of(&world, &pool, "pod").await, 0);
     // The patch follows the claim at once, so it has been sent when the metrics show the claim.
     let leased = async || frozen.metric(r#"ids{pool="frozen",state="leased"}"#).await == Some(1.0);
@@ -97,13 +102,10 @@ async fn the_late_patch_of_a_frozen_active_is_refused() {
 
     // With id 0 back at its client, the late patch would make a duplicate.
     clients.refresh().await.unwrap();
-    let claim = clients.ledger().holders(0).next().unwrap().lease();
-    clients
-        .apply(&[Request::Release { lease: claim, watermark: server_time(), keep: false }], 0)
-        .await
-        .unwrap();
-    clients.claim_released(&leases[0].instance, 1, server_time()).await.unwrap().unwrap();
-    assert!(clients.release(&leases[1], server_time()).await.unwrap());
+    let claim = clients.ledger().holders_of(0).next().unwrap().lease();
+    clients.apply(&[Request::Release(Proof::given_up_by_holder(claim, clock::now()))], 0).await.unwrap();
+    clients.claim_released(&leases[0].instance, 1, clock::now()).await.unwrap().unwrap();
+    assert!(clients.release(&leases[1], clock::now()).await.unwrap());
     activation_of(&standby).await;
     assert_eq!(pool.id("pod").await, 1);
 

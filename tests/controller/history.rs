@@ -1,6 +1,6 @@
 //! ZooKeeper is wiped, or restored from an older copy.
 
-use machineid::lease::server_time;
+use machineid::clock;
 use serde_json::json;
 
 use crate::node::Node;
@@ -27,7 +27,7 @@ async fn after_a_wipe_live_and_quarantined_pods_keep_their_ids() {
     pool.until_counts((2, 1, 1)).await;
     until_witnessed(&pool, 3).await;
 
-    let before_the_wipe = server_time();
+    let before_the_wipe = clock::now();
     world.zookeeper.wipe().await;
     pool.add("newcomer").await;
     pool.event("wiped", "HistoryLost").await;

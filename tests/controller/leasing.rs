@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kube::ResourceExt;
-use machineid::api::names;
-use machineid::lease::{Member, Request, Store};
+use machineid::api::{IdRange, names};
+use machineid::lease::ClusterRecord;
+use machineid::model::request::Request;
+use machineid::store::Store;
 use serde_json::json;
 
 use crate::pool::wanting;
@@ -27,9 +29,9 @@ async fn pods_get_distinct_ids_that_are_stable_leases() {
     assert_eq!(pod.labels()[names::ID], ids[3].to_string());
     assert_eq!(pod.spec.as_ref().unwrap().scheduling_gates, None);
     let ledger = pool.ledger(&world.zookeeper.session().await).await;
-    let lease = ledger.holders(ids[3]).next().unwrap();
+    let lease = ledger.holders_of(ids[3]).next().unwrap();
     assert!(lease.stable);
-    assert_eq!(Some(&lease.note.unwrap().uid), pod.uid().as_ref());
+    assert_eq!(Some(&lease.record().unwrap().uid), pod.uid().as_ref());
     assert_eq!(pool.until_counts((20, 0, 12)).await.capacity, 32);
 }
 
@@ -116,7 +118,7 @@ async fn leases_are_renewed_together_without_a_write_to_the_pods() {
     let claimed = pool.not_before("pod").await;
     let renewed = async || {
         let ledger = pool.ledger(&session).await;
-        let stamps: BTreeSet<_> = ledger.held().map(|lease| lease.stamp).collect();
+        let stamps: BTreeSet<_> = ledger.holders().map(|lease| lease.stamp).collect();
         stamps.len() == 1 && stamps.first().unwrap() > &(claimed + 2000)
     };
     eventually("a renewal of all", renewed).await;
@@ -127,9 +129,16 @@ async fn leases_are_renewed_together_without_a_write_to_the_pods() {
 #[tokio::test]
 async fn a_pod_that_could_never_be_served_holds_up_nobody() {
     let world = World::shared().await;
-    let member = Member { machine_bits: 2, reserved: vec![(0, 1)], ..Member::default() };
+    let member = ClusterRecord {
+        machine_bits: 2,
+        reserved: vec![IdRange { from: 0, to: 1 }],
+        ..ClusterRecord::default()
+    };
     let mut elsewhere = Store::new(world.zookeeper.session().await, "hopeless").unwrap();
-    elsewhere.apply(&[Request::Enrol { cluster: "other".into(), member, issued: 0 }], 1).await.unwrap();
+    elsewhere
+        .apply(&[Request::Register { cluster: "other".into(), record: member, issued: 0 }], 1)
+        .await
+        .unwrap();
     let pool = world.pool("hopeless", json!({})).await;
     pool.add_with("three", wanting(3)).await;
     assert!(pool.until_told("three", "PoolExhausted").await.contains("only 2"));

@@ -6,6 +6,7 @@ pub mod support;
 mod abdication;
 mod endings;
 mod failover;
+mod formats;
 mod history;
 mod leasing;
 mod node;

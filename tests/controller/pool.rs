@@ -7,7 +7,9 @@ use k8s_openapi::api::events::v1::Event;
 use kube::api::{DeleteParams, Patch};
 use kube::{Api, Client, ResourceExt};
 use machineid::api::{MachineIdNamespace, MachineIdNamespaceStatus, names};
-use machineid::lease::{Ledger, Millis, Store, server_time};
+use machineid::clock::{self, Millis};
+use machineid::lease::Ledger;
+use machineid::store::Store;
 use machineid::zk::Session;
 use serde_json::{Value, json};
 
@@ -32,9 +34,19 @@ impl Pool {
     pub async fn create(client: Client, name: &str, spec: Value) -> Self {
         let namespaces = Api::<Namespace>::all(client.clone());
         namespaces.create(&Default::default(), &from(json!({"metadata": {"name": name}}))).await.unwrap();
-        let api = Api::all(client.clone());
-        api.create(&Default::default(), &MachineIdNamespace::new(name, from(spec))).await.unwrap();
-        Self { name: name.to_owned(), pods: Api::namespaced(client.clone(), name), client, api }
+        let pool = Self::open(client, name);
+        pool.api.create(&Default::default(), &MachineIdNamespace::new(name, from(spec))).await.unwrap();
+        pool
+    }
+
+    /// A pool that exists already.
+    pub fn open(client: Client, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            pods: Api::namespaced(client.clone(), name),
+            api: Api::all(client.clone()),
+            client,
+        }
     }
 
     pub async fn change(&self, spec: Value) {
@@ -136,7 +148,7 @@ impl Pool {
 
     /// Ends a pod as a graceful deletion does.
     pub async fn stop(&self, name: &str) {
-        self.finish_at(name, server_time()).await;
+        self.finish_at(name, clock::now()).await;
         self.remove(name).await;
     }
 

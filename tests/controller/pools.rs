@@ -23,15 +23,15 @@ async fn a_deleted_pool_goes_with_its_last_lease_and_leaves_its_znodes() {
     let id = pool.launch("pod", "node").await;
     pool.api.delete("deleted", &Default::default()).await.unwrap();
     pool.until("Ready", "Terminating").await;
-    let (session, deleted_at) = (world.zookeeper.session().await, machineid::lease::server_time());
+    let (session, deleted_at) = (world.zookeeper.session().await, machineid::clock::now());
     eventually("a renewal", async || {
-        pool.ledger(&session).await.held().any(|lease| lease.stamp > deleted_at)
+        pool.ledger(&session).await.holders().any(|lease| lease.stamp > deleted_at)
     })
     .await;
 
     pool.stop("pod").await;
     eventually("the pool to go", async || pool.api.get_opt("deleted").await.unwrap().is_none()).await;
-    eventually("the cluster to leave", async || pool.ledger(&session).await.members().is_empty()).await;
+    eventually("the cluster to leave", async || pool.ledger(&session).await.clusters().is_empty()).await;
     assert!(pool.ledger(&session).await.released().contains_key(&id));
 }
 
@@ -62,12 +62,12 @@ async fn a_wide_pool_costs_what_it_uses() {
     assert_eq!(pool.launch("pod", "node").await, 0);
     pool.until_counts((1, 0, (1 << 31) - 3)).await;
     let ledger = pool.ledger(&world.zookeeper.session().await).await;
-    assert_eq!((ledger.held().count(), ledger.released().len()), (3, 0));
+    assert_eq!((ledger.holders().count(), ledger.released().len()), (3, 0));
 
     // The counter has yet to reach those ids, so releasing them would hand them out twice.
     pool.change(json!({"reserved": []})).await;
     pool.until_counts((1, 0, (1 << 31) - 1)).await;
     let session = world.zookeeper.session().await;
-    eventually("the placeholders to go", async || pool.ledger(&session).await.held().count() == 1).await;
+    eventually("the placeholders to go", async || pool.ledger(&session).await.holders().count() == 1).await;
     assert!(pool.ledger(&session).await.released().is_empty());
 }

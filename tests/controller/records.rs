@@ -1,7 +1,8 @@
 //! Records that disagree with the pods, or cannot be read.
 
 use machineid::api::names;
-use machineid::lease::{Dir, Key, Record, server_time};
+use machineid::clock;
+use machineid::lease::{Dir, Key, StampedId};
 use machineid::zk::Op;
 use serde_json::json;
 
@@ -13,8 +14,8 @@ use crate::world::World;
 async fn replace(world: &World, pool: &Pool, id: u32, key: Key, stamp: i64) {
     let session = world.zookeeper.session().await;
     let ledger = pool.ledger(&session).await;
-    let lease = Dir::Held.key(ledger.holders(id).next().unwrap().instance.clone());
-    let create = Op::Create { path: ledger.layout().path(&key), data: Record { id, stamp }.encode() };
+    let lease = Dir::Held.key(ledger.holders_of(id).next().unwrap().instance.clone());
+    let create = Op::Create { path: ledger.layout().path(&key), data: StampedId { id, stamp }.encode() };
     session
         .commit(&[Op::Delete { path: ledger.layout().path(&lease), version: None }, create])
         .await
@@ -36,7 +37,7 @@ async fn until_sole_holder(world: &World, pool: &Pool, id: u32, pod: &str) {
     eventually("the pod's record alone", async || {
         let ledger = pool.ledger(&session).await;
         !ledger.is_contested(id)
-            && ledger.holders(id).any(|lease| lease.note.is_some_and(|note| note.pod == pod))
+            && ledger.holders_of(id).any(|lease| lease.record().is_some_and(|note| note.pod == pod))
     })
     .await;
 }
@@ -46,7 +47,7 @@ async fn a_live_pod_gets_its_record_back_from_the_released_ids() {
     let world = World::shared().await;
     let pool = world.pool("reverted", json!({"reuseDelay": "1m"})).await;
     let id = pool.launch("pod", "node").await;
-    replace(world, &pool, id, Key::released(id), server_time()).await;
+    replace(world, &pool, id, Key::released(id), clock::now()).await;
     until_sole_holder(world, &pool, id, "pod").await;
     pool.assert_untouched(&[("pod", id)]).await;
 }
@@ -56,7 +57,7 @@ async fn a_pod_gives_way_to_a_live_client_that_has_its_id() {
     let world = World::shared().await;
     let pool = world.pool("rival", json!({"expireAfter": "40s"})).await;
     let id = pool.launch("pod", "node").await;
-    replace(world, &pool, id, Dir::Held.key("10.0.0.7:8080"), server_time()).await;
+    replace(world, &pool, id, Dir::Held.key("10.0.0.7:8080"), clock::now()).await;
     assert!(pool.until_told("pod", "Conflict").await.contains("10.0.0.7:8080"));
     pool.event("pod", "Conflict").await;
     pool.event("rival", "Conflict").await;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use machineid::lease::server_time;
+use machineid::clock;
 use serde_json::json;
 
 use crate::cosid::{CosId, children, write, zookeeper};
@@ -22,7 +22,7 @@ async fn a_namespace_with_years_of_scars_is_adopted_as_it_is() {
     }
     let found = children(&session, name, "__itc_idx").await;
 
-    let adopted = server_time();
+    let adopted = clock::now();
     let pool = site.pool(name, json!({"machineBits": 2})).await;
     assert_eq!(pool.lease("first").await.id, 2);
     let second = pool.lease("second").await;

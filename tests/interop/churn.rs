@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
-use machineid::lease::{Millis, server_time};
+use machineid::clock::{self, Millis};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -65,13 +65,13 @@ async fn clients(cosid: &CosId, pool: &Pool, actor: u64, history: &History) {
     for life in 0..MOST_LIVES {
         pause(&mut random, 1500).await;
         let client = cosid.client(&pool.name, BITS, &format!("client-{actor}-{life}"));
-        let mut beat = server_time();
+        let mut beat = clock::now();
         let Some(id) = client.start().await else { continue };
         let crashes = random.u8(..6) == 0;
-        let end_at = history.begin(Kind::Client, id, server_time(), crashes);
+        let end_at = history.begin(Kind::Client, id, clock::now(), crashes);
         for _ in 0..random.u8(1..4) {
             pause(&mut random, 200).await;
-            let sent = server_time();
+            let sent = clock::now();
             if client.heartbeat().await {
                 beat = sent;
             }
@@ -80,7 +80,7 @@ async fn clients(cosid: &CosId, pool: &Pool, actor: u64, history: &History) {
         if crashes {
             end_at(beat + VALIDITY);
         } else {
-            end_at(server_time().min(beat + VALIDITY));
+            end_at(clock::now().min(beat + VALIDITY));
             client.stop().await;
         }
     }
@@ -94,7 +94,7 @@ async fn pods(pool: &Pool, actor: u64, history: &History) {
         let crashes = random.u8(..3) == 0;
         let end_at = history.begin(Kind::Pod, holder.id, holder.not_before, crashes);
         pause(&mut random, 400).await;
-        end_at(server_time());
+        end_at(clock::now());
         pool.end(&holder, if crashes { 137 } else { 0 }).await;
     }
 }

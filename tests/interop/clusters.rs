@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
-use machineid::lease::Note;
+use machineid::lease::HolderRecord;
 use serde_json::json;
 
 use crate::cosid::{children, zookeeper};
@@ -38,7 +38,7 @@ async fn two_clusters_share_a_pool_and_outlast_each_others_outage() {
     away.plane.api_server.freeze();
     let their_leases = async || {
         let mut notes = children(&session, "global", "__holder").await;
-        notes.retain(|_, note| serde_json::from_str::<Note>(note).unwrap().cluster == away_uid);
+        notes.retain(|_, note| serde_json::from_str::<HolderRecord>(note).unwrap().cluster == away_uid);
         let mut leases = children(&session, "global", "__itc_idx").await;
         leases.retain(|instance, _| notes.contains_key(instance));
         (notes, leases)

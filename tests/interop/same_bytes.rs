@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use machineid::lease::{Instance, Lease, Millis, Store};
+use machineid::clock::Millis;
+use machineid::lease::{Instance, Lease};
+use machineid::store::Store;
 use machineid::zk::Session;
 
 use crate::cosid::{CosId, children, zookeeper};

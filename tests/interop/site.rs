@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use machineid::lease::Millis;
+use machineid::clock::Millis;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 

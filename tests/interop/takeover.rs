@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use machineid::api::names;
-use machineid::lease::{Record, server_time};
+use machineid::clock;
+use machineid::lease::StampedId;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -49,7 +50,7 @@ async fn a_lease_expires_only_when_both_its_stamp_and_its_last_write_are_old() {
     let (site, session) = (Site::home().await, zookeeper().await.session().await);
     let name = "both-clocks";
     write(&session, name, "__counter", 2_u32.to_be_bytes()).await;
-    write(&session, name, "__itc_idx/fast-clock", format!("0|{}", server_time() + 3_600_000)).await;
+    write(&session, name, "__itc_idx/fast-clock", format!("0|{}", clock::now() + 3_600_000)).await;
     // CosId 3.2 leaves such a stamp when it claims a released id.
     let touch = async || write(&session, name, "__itc_idx/old-stamp", "1|1000").await;
     touch().await;
@@ -58,7 +59,7 @@ async fn a_lease_expires_only_when_both_its_stamp_and_its_last_write_are_old() {
 
     let mut touched = 0;
     throughout(PAST_EXPIRY, "no id", async || {
-        touched = server_time();
+        touched = clock::now();
         touch().await;
         pool.annotation("first", names::ID).await.is_none()
     })
@@ -80,9 +81,9 @@ async fn cosid_cannot_take_a_pods_id_while_the_operator_is_down() {
     site.operator.kill();
 
     eventually("both leases to look expired", async || {
-        let cutoff = server_time() - EXPIRE_AFTER.as_millis() as i64;
+        let cutoff = clock::now() - EXPIRE_AFTER.as_millis() as i64;
         let leases = children(&session, &pool.name, "__itc_idx").await;
-        leases.values().filter(|data| Record::parse(data.as_bytes()).unwrap().stamp < cutoff).count() == 2
+        leases.values().filter(|data| StampedId::parse(data.as_bytes()).unwrap().stamp < cutoff).count() == 2
     })
     .await;
     assert_eq!(client("heir").start().await, Some(1 - holder.id), "CosId takes over its own kind");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use machineid::lease::Millis;
+use machineid::clock::Millis;
 
 /// What the runs must have gone through for their silence to mean anything.
 const SITUATIONS: [&str; 13] = [

@@ -1,10 +1,16 @@
 //! A CosId client on a VM.
 
-use machineid::lease::{Claim, Cutoff, Instance, Lease, Millis, Request, Sources};
+use machineid::clock::Millis;
+use machineid::lease::{Instance, Lease};
+use machineid::model::allocation::{Cutoff, Sources};
+use machineid::model::request::{Claim, Request};
 
 use crate::script::ClientStep;
-use crate::tree;
 use crate::world::{EXPIRE_AFTER, Shared};
+use crate::zookeeper::at_once;
+use machineid::lease::{Key, encode_counter};
+use machineid::model::release::Proof;
+use machineid::zk::Op;
 
 pub struct Client {
     name: String,
@@ -31,7 +37,7 @@ impl Client {
                 // It takes over only what other clients have surely given up.
                 let expired = Some(Cutoff { stamped: clock - 2 * EXPIRE_AFTER, written: Millis::MAX });
                 let sources = Sources { own: true, released_before: Some(Millis::MAX), new: true, expired };
-                self.write(Request::Claim(Claim { instances, max, sources, note: None }), shared);
+                self.write(Request::Claim(Claim { instances, max, sources, record: None }), shared);
                 if let Some(lease) = &self.lease {
                     shared.checker.count("client claims");
                     // CosId waits for its clock to pass the watermark.
@@ -39,15 +45,19 @@ impl Client {
                 }
             }
             (ClientStep::Leak, None) if !shared.lost_data => {
-                let mut ledger = tree::ledger();
-                shared.tree.refresh(&mut ledger);
-                let skip = Request::Skip { id: ledger.issued().unwrap() };
-                shared.tree.commit(&ledger.plan(&[skip], None, clock).ops[..1], shared.now).unwrap();
+                let ledger = shared.zookeeper.ledger();
+                let path = ledger.layout().path(&Key::counter());
+                let data = encode_counter(ledger.issued().unwrap() + 1);
+                let step = match ledger.version(&Key::counter()) {
+                    Some(_) => Op::Set { path, data, version: None },
+                    None => Op::Create { path, data },
+                };
+                shared.zookeeper.tree.borrow_mut().commit(&[step], shared.now).unwrap();
             }
-            (ClientStep::Renew, Some(lease)) => self.write(Request::Renew { lease, note: None }, shared),
+            (ClientStep::Renew, Some(lease)) => self.write(Request::Renew { lease, record: None }, shared),
             (ClientStep::Release, Some(lease)) => {
                 let last_moment = clock.max(lease.watermark);
-                self.write(Request::Release { lease, watermark: last_moment, keep: false }, shared);
+                self.write(Request::Release(Proof::given_up_by_holder(lease, last_moment)), shared);
                 self.stop(last_moment, shared);
             }
             (ClientStep::Crash, Some(_)) => self.stop(clock, shared),
@@ -73,12 +83,11 @@ impl Client {
     }
 
     fn write(&mut self, request: Request, shared: &mut Shared) {
-        let (mut ledger, clock) = (tree::ledger(), shared.now + self.skew);
-        shared.tree.refresh(&mut ledger);
-        let mut transaction = ledger.plan(&[request], None, clock);
-        shared.tree.commit(&transaction.ops, shared.now).unwrap();
-        if let Some(lease) = transaction.outcomes.pop().flatten().and_then(|mut leases| leases.pop()) {
-            (self.lease, self.renewed) = (Some(lease), clock);
+        let clock = shared.now + self.skew;
+        let mut outcomes = at_once(shared.zookeeper.store().apply(&[request], clock)).unwrap();
+        if let Some(lease) = outcomes.pop().flatten().and_then(|mut leases| leases.pop()) {
+            self.lease = Some(lease);
+            self.renewed = clock;
         }
     }
 }

@@ -6,15 +6,16 @@ use std::rc::Rc;
 use k8s_openapi::api::core::v1::{PodCondition, PodSchedulingGate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
-use machineid::api::{Witness, names};
-use machineid::controller::decide::{Action, Deed};
-use machineid::controller::gather::wire::{ContainerStatus, SlimPod, Spec, Terminated};
-use machineid::controller::gather::{NodeReading, Rules};
-use machineid::lease::Millis;
+use machineid::api::slim_pod::{ContainerStatus, SlimPod, Spec, Terminated};
+use machineid::api::{IdRange, Witness, names};
+use machineid::clock::Millis;
+use machineid::model::config::PoolConfig;
+use machineid::model::node;
+use machineid::model::operation::{PodOperation, Verb};
 use serde::de::IgnoredAny;
 
 use crate::script::ClusterStep;
-use crate::world::{GRACE, QUARANTINE, Shared};
+use crate::world::{GRACE, POOL, QUARANTINE, Shared};
 
 /// A node stays Ready for this long after its kubelet has fallen silent.
 const NOTICED_AFTER: Millis = 40_000;
@@ -42,17 +43,19 @@ struct Process {
     deleted_at: Option<Millis>,
 }
 
-/// A watch event: the pod, and whether it left the watch.
-pub type Event = (Rc<SlimPod>, bool);
+pub enum WatchEvent {
+    Applied(Rc<SlimPod>),
+    Deleted(Rc<SlimPod>),
+}
 
 pub struct Cluster {
     pub uid: String,
-    pub rules: Rules,
+    pub config: PoolConfig,
     pub witness: Option<Witness>,
     pub status_version: u64,
     pub set_replicas: i64,
     pub pods: BTreeMap<String, Rc<SlimPod>>,
-    pub events: Vec<Event>,
+    pub events: Vec<WatchEvent>,
     nodes: Vec<Node>,
     processes: BTreeMap<String, Process>,
     version: u64,
@@ -72,18 +75,17 @@ pub fn is_labelled(pod: &SlimPod) -> bool {
 }
 
 impl Cluster {
-    pub fn new(uid: String, rules: Rules, nodes: Vec<Node>) -> Self {
-        let (pods, events, processes) = Default::default();
+    pub fn new(uid: String, config: PoolConfig, nodes: Vec<Node>) -> Self {
         Self {
             uid,
-            rules,
+            config,
             witness: None,
             status_version: 0,
             set_replicas: 1,
-            pods,
-            events,
+            pods: BTreeMap::new(),
+            events: Vec::new(),
             nodes,
-            processes,
+            processes: BTreeMap::new(),
             version: 0,
         }
     }
@@ -103,13 +105,17 @@ impl Cluster {
                 let uid = pick(number);
                 // Without its label a pod cannot be found after a loss, so the policies keep it on.
                 if let Some(pod) = self.pods.get(&uid).filter(|pod| is_labelled(pod) && !shared.lost_data) {
-                    self.events.push((pod.clone(), true));
+                    self.events.push(WatchEvent::Deleted(pod.clone()));
                     self.update(&uid, |pod| pod.metadata.labels = None);
                 }
             }
             ClusterStep::ScaleSet(replicas) => self.set_replicas = replicas,
             ClusterStep::Reserve(id) => {
-                self.rules.reserved = id.iter().map(|id| id & self.rules.max()).map(|id| (id, id)).collect()
+                self.config.reserved = id
+                    .iter()
+                    .map(|id| id & self.config.max_id())
+                    .map(|id| IdRange { from: id, to: id })
+                    .collect()
             }
             ClusterStep::Silence(node) => _ = self.nodes[node % node_count].silent_since.get_or_insert(now),
             ClusterStep::Revive(node) => {
@@ -130,7 +136,7 @@ impl Cluster {
         self.version += 1;
         pod.metadata.resource_version = Some(self.version.to_string());
         if is_labelled(pod) {
-            self.events.push((stored.clone(), false));
+            self.events.push(WatchEvent::Applied(stored.clone()));
         }
     }
 
@@ -152,7 +158,7 @@ impl Cluster {
             name: Some(name),
             uid: Some(uid.clone()),
             creation_timestamp: Some(time(now)),
-            labels: Some(BTreeMap::new()),
+            labels: Some([(names::POOL_LABEL.into(), POOL.into())].into()),
             annotations: Some([(names::COUNT.into(), count.to_string())].into()),
             owner_references: stateful.then(|| vec![owner]),
             ..ObjectMeta::default()
@@ -210,7 +216,7 @@ impl Cluster {
 
     pub fn remove(&mut self, uid: &str, now: Millis) {
         self.update(uid, |pod| pod.metadata.deletion_timestamp = Some(time(now)));
-        self.events.extend(self.pods.remove(uid).filter(|pod| is_labelled(pod)).map(|pod| (pod, true)));
+        self.events.extend(self.pods.remove(uid).filter(|pod| is_labelled(pod)).map(WatchEvent::Deleted));
         if let Some(process) = self.processes.get_mut(uid) {
             process.deleted_at.get_or_insert(now);
         }
@@ -247,29 +253,29 @@ impl Cluster {
         }
     }
 
-    pub fn read_nodes(&self, now: Millis) -> BTreeMap<String, NodeReading> {
+    pub fn read_nodes(&self, now: Millis) -> BTreeMap<String, node::Node> {
         let existing = self.nodes.iter().enumerate().filter(|(_, node)| node.deleted_at.is_none());
-        let read = |node: &Node| NodeReading {
+        let read = |node: &Node| node::Node {
             // Every silence shows afterwards: one that does not is short enough to count as health.
             ready_since: node
                 .silent_since
                 .is_none_or(|at| now < at + NOTICED_AFTER)
                 .then_some(node.healthy_since),
             renewed: Some(node.silent_since.unwrap_or(now) / 1000 * 1000 + node.skew),
-            renews_every: 1000,
-            ..NodeReading::default()
+            renew_interval: 1000,
+            ..node::Node::default()
         };
         existing.map(|(number, node)| (number.to_string(), read(node))).collect()
     }
 
     /// Applies a write to a pod, and returns whether its preconditions held.
-    pub fn write(&mut self, action: &Action, shared: &mut Shared) -> bool {
-        let uid = &*action.pod.uid;
+    pub fn write(&mut self, operation: &PodOperation, shared: &mut Shared) -> bool {
+        let uid = &*operation.pod.uid;
         let Some(pod) = self.pods.get(uid) else { return false };
-        let current = pod.metadata.resource_version.as_ref() == Some(&action.version);
-        match &action.deed {
-            Deed::Grant(grant) if current => self.update(uid, |pod| {
-                let ids: Vec<String> = grant.ids.iter().map(u32::to_string).collect();
+        let current = pod.metadata.resource_version.as_ref() == Some(&operation.version);
+        match &operation.verb {
+            Verb::Grant(grant) if current => self.update(uid, |pod| {
+                let ids: Vec<String> = grant.ids().iter().map(u32::to_string).collect();
                 let annotations = [
                     (names::IDS.into(), ids.join(",")),
                     (names::NOT_BEFORE.into(), grant.not_before.to_string()),
@@ -277,22 +283,22 @@ impl Cluster {
                 pod.metadata.annotations.get_or_insert_default().extend(annotations);
                 pod.spec.scheduling_gates.clear();
             }),
-            Deed::Grant(_) => {
+            Verb::Grant(_) => {
                 shared.checker.count("refused patches");
                 return false;
             }
-            Deed::Tell(told) if current || told.holds => self.update(uid, |pod| {
+            Verb::SetCondition(condition) if current || condition.status => self.update(uid, |pod| {
                 pod.status.conditions.retain(|condition| condition.type_ != names::LEASED);
                 pod.status.conditions.push(PodCondition {
                     type_: names::LEASED.into(),
-                    status: if told.holds { "True" } else { "False" }.into(),
-                    reason: Some(told.reason.clone()),
-                    message: Some(told.message.clone()),
+                    status: condition.status_text().into(),
+                    reason: Some(condition.reason.to_string()),
+                    message: Some(condition.message.clone()),
                     ..Default::default()
                 });
             }),
-            Deed::Evict(why) => shared.checker.fail(format!("{uid} is deleted: {}", why.message)),
-            Deed::Tell(_) | Deed::Read => return false,
+            Verb::Delete(why) => shared.checker.fail(format!("{uid} is deleted: {}", why.message)),
+            Verb::SetCondition(_) | Verb::Read => return false,
         }
         true
     }

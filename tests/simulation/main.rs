@@ -8,8 +8,8 @@ mod client;
 mod cluster;
 mod replica;
 mod script;
-mod tree;
 mod world;
+mod zookeeper;
 
 use std::thread;
 

@@ -1,46 +1,68 @@
-//! A replica of the operator: the production steward and ledger, with their I/O cut into steps.
+//! A replica of the operator: the production pod cache, reconciler and store, driven step by step.
 
-use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
 
-use machineid::controller::decide::{Action, Change, Happening, Lane, Steward};
-use machineid::controller::gather::{Census, Pod, Roster, Scope, SetReading};
-use machineid::lease::{Fence, Ledger, Millis, Name, Record, Request, Transaction};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use machineid::clock::Millis;
+use machineid::lease::{Name, StampedId};
+use machineid::model::node::{NodeHistory, NodeScope, NodeSnapshot};
+use machineid::model::observations::StatefulSet;
+use machineid::model::operation::{PodOperation, Priority};
+use machineid::model::pod_cache::PodCache;
+use machineid::model::reconcile::{Inputs, Reconciler};
+use machineid::model::request::{Outcome, Request};
+use machineid::model::write::{Event, Write};
+use machineid::store::{self, Fence, Store};
 use machineid::zk::{Node, Op};
 
-use crate::cluster::{Cluster, is_labelled};
-use crate::tree;
-use crate::world::Shared;
+use crate::cluster::{Cluster, WatchEvent, is_labelled};
+use crate::world::{POOL, Shared};
+use crate::zookeeper::{Delivery, Gate, Link, at_once};
 
 pub struct Replica {
     pub skew: Millis,
-    roster: Roster,
+    cache: PodCache,
     /// How many of the cluster's events it has seen.
     cursor: usize,
     pub term: Option<Term>,
 }
 
 pub struct Term {
-    pub steward: Steward,
+    pub reconciler: Reconciler,
     pub epoch: String,
-    ledger: Ledger,
-    fence: Fence,
+    nodes: NodeHistory,
     status_version: u64,
-    /// A planned transaction that has not reached ZooKeeper.
-    planned: Option<(Vec<Change>, Transaction, Millis)>,
+    gate: Rc<Gate>,
+    /// `None` while a call has it.
+    store: Option<Store<Link>>,
+    call: Option<StoreCall>,
+}
+
+/// A call to the store whose transaction has not reached ZooKeeper.
+struct StoreCall {
+    writes: Vec<Write>,
+    clock: Millis,
+    reads_before: u64,
+    future: LocalBoxFuture<'static, Applied>,
+}
+
+struct Applied {
+    store: Store<Link>,
+    outcomes: Result<Vec<Outcome>, store::Error>,
 }
 
 impl Replica {
     pub fn new(skew: Millis) -> Self {
-        Self { skew, roster: Roster::default(), cursor: 0, term: None }
+        Self { skew, cache: PodCache::default(), cursor: 0, term: None }
     }
 
     pub fn watch(&mut self, events: usize, cluster: &Cluster, now: Millis) {
-        for (pod, left) in cluster.events[self.cursor..].iter().take(events) {
-            let pod = Pod::of((**pod).clone(), now + self.skew);
-            let uid = pod.uid.clone();
-            self.roster.saw(pod, now + self.skew);
-            if *left {
-                self.roster.lost(&uid, now + self.skew);
+        for event in cluster.events[self.cursor..].iter().take(events) {
+            match event {
+                WatchEvent::Applied(pod) => _ = self.cache.apply(pod, now + self.skew),
+                WatchEvent::Deleted(pod) => self.cache.delete(pod, now + self.skew),
             }
             self.cursor += 1;
         }
@@ -48,106 +70,141 @@ impl Replica {
 
     /// Lists anew, which loses the events that were on their way.
     pub fn relist(&mut self, cluster: &Cluster, now: Millis) {
-        let mut unlisted: BTreeSet<Name> = self.roster.present().map(|entry| entry.pod.uid.clone()).collect();
-        for (uid, pod) in cluster.pods.iter().filter(|(_, pod)| is_labelled(pod)) {
-            unlisted.remove(uid.as_str());
-            self.roster.saw(Pod::of((**pod).clone(), now + self.skew), now + self.skew);
+        self.cache.start_list();
+        for pod in cluster.pods.values().filter(|pod| is_labelled(pod)) {
+            self.cache.apply(pod, now + self.skew);
         }
-        unlisted.iter().for_each(|uid| self.roster.lost(uid, now + self.skew));
+        self.cache.finish_list(now + self.skew);
         self.cursor = cluster.events.len();
     }
 
     pub fn elect(&mut self, cluster: &Cluster, shared: &mut Shared) {
-        let (parent, seed) = (format!("/epoch/{}/", cluster.uid), shared.random.u64(..));
+        let parent = format!("/epoch/{}/", cluster.uid);
+        let seed = shared.random.u64(..);
         let epoch = format!("{parent}{seed}");
-        shared.tree.nodes.retain(|path, _| !path.starts_with(&parent));
-        shared.tree.nodes.insert(epoch.clone(), Node::default());
+        let mut tree = shared.zookeeper.tree.borrow_mut();
+        tree.nodes.retain(|path, _| !path.starts_with(&parent));
+        tree.nodes.insert(epoch.clone(), Node::default());
+        drop(tree);
         shared.checker.count("failovers");
         self.watch(usize::MAX, cluster, shared.now);
-        let (uid, now) = (Name::from(cluster.uid.as_str()), shared.now + self.skew);
+        let uid = Name::from(cluster.uid.as_str());
+        let gate = Rc::<Gate>::default();
+        let fence = Fence { epoch: epoch.clone(), cluster: uid.clone() };
         self.term = Some(Term {
-            steward: Steward::new(uid.clone(), cluster.rules.clone(), cluster.witness.clone(), seed, now),
-            fence: Fence { epoch: epoch.clone(), cluster: uid },
+            reconciler: Reconciler::new(
+                uid,
+                cluster.config.clone(),
+                cluster.witness.clone(),
+                seed,
+                shared.now + self.skew,
+            ),
             epoch,
-            ledger: tree::ledger(),
+            nodes: NodeHistory::default(),
             status_version: cluster.status_version,
-            planned: None,
+            store: Some(shared.zookeeper.gated_store(gate.clone()).fenced(fence)),
+            gate,
+            call: None,
         });
-        self.refresh(shared);
+        self.refresh();
     }
 
-    pub fn refresh(&mut self, shared: &Shared) {
-        if let Some(term) = self.term.as_mut().filter(|term| term.planned.is_none()) {
-            shared.tree.refresh(&mut term.ledger);
-            term.steward.ledger_was_read();
+    pub fn refresh(&mut self) {
+        if let Some(Term { store: Some(store), reconciler, .. }) = &mut self.term {
+            at_once(store.refresh()).unwrap();
+            reconciler.resync();
         }
     }
 
     /// What the worker does at a tick.
     pub fn tick(&mut self, cluster: &Cluster, now: Millis) {
-        let (Some(term), clock) = (&mut self.term, now + self.skew) else { return };
-        term.steward.set_rules(cluster.rules.clone(), clock);
-        term.steward.tick(clock);
-        let (scope, sets) = term.steward.survey();
+        let Some(term) = &mut self.term else { return };
+        let clock = now + self.skew;
+        term.reconciler.set_config(cluster.config.clone(), clock);
+        term.reconciler.tick(clock);
+        let scope = term.reconciler.nodes_to_read();
         let mut nodes = cluster.read_nodes(now);
-        nodes.retain(|name, _| {
-            matches!(&scope, Scope::Named(names) if names.contains(name)) || scope == Scope::All
-        });
-        term.steward.saw_nodes(Census { scope, started: clock, finished: clock, nodes });
-        let wants = SetReading { ordinals: 0..cluster.set_replicas, pool: Some(cluster.rules.pool.clone()) };
-        term.steward.saw_sets(sets.into_iter().map(|set| (set, wants.clone())).collect());
+        if let NodeScope::Named(names) = &scope {
+            nodes.retain(|name, _| names.contains(name));
+        }
+        term.nodes.record(
+            &NodeSnapshot { scope, started: clock, finished: clock, nodes },
+            cluster.config.poll_interval(),
+        );
+        let wants = StatefulSet { ordinals: 0..cluster.set_replicas, pool: Some(POOL.into()) };
+        let sets = term.reconciler.stateful_sets_to_read().into_iter().map(|set| (set, wants.clone()));
+        term.reconciler.set_stateful_sets(sets.collect());
     }
 
-    /// Decides and plans, and returns the calls to send.
-    pub fn decide(&mut self, shared: &Shared) -> Vec<Action> {
-        let Some(term) = self.term.as_mut().filter(|term| term.planned.is_none()) else { return Vec::new() };
+    /// Reconciles, starts the store's call, and returns the pod operations to send.
+    pub fn decide(&mut self, shared: &mut Shared) -> Vec<PodOperation> {
+        let Some(term) = &mut self.term else { return Vec::new() };
+        let Some(mut store) = term.store.take() else { return Vec::new() };
         let clock = shared.now + self.skew;
-        let changes = term.steward.decide(&mut self.roster, &term.ledger, clock);
-        let calls = [Lane::Urgent, Lane::Background]
-            .map(|lane| std::iter::from_fn(|| term.steward.next_action(lane)).collect::<Vec<_>>());
-        if !changes.is_empty() {
-            term.plan(changes, clock, shared);
+        let pods = self.cache.pool(POOL);
+        let changed = pods.lock().take_changed();
+        let inputs = Inputs { ledger: store.ledger(), pods: &pods.lock(), nodes: &term.nodes, now: clock };
+        let writes = term.reconciler.reconcile(changed, inputs);
+        let mut operations = Vec::new();
+        for priority in [Priority::High, Priority::Low] {
+            operations.extend(std::iter::from_fn(|| term.reconciler.next_operation(priority)));
         }
-        calls.concat()
+        if writes.is_empty() {
+            term.store = Some(store);
+            return operations;
+        }
+        let requests: Vec<Request> = writes.iter().map(|write| write.request.clone()).collect();
+        let reads_before = store.reads();
+        let future = async move {
+            let outcomes = store.apply(&requests, clock).await;
+            Applied { store, outcomes }
+        };
+        term.call = Some(StoreCall { writes, clock, reads_before, future: future.boxed_local() });
+        self.resume(shared);
+        operations
     }
 
-    /// Sends the planned transaction, and returns whether there may be more to do.
-    pub fn commit(&mut self, applied: bool, answered: bool, shared: &mut Shared) -> bool {
-        let Some(term) = &mut self.term else { return false };
-        let Some((changes, transaction, clock)) = term.planned.take() else { return false };
-        let result = match applied && shared.tree.bears_out(&term.ledger, &transaction) {
-            true => shared.tree.commit(&transaction.ops, shared.now),
-            false => Err(usize::MAX),
+    /// Lets the waiting transaction through, and returns whether there was one.
+    pub fn commit(&mut self, delivery: Delivery, shared: &mut Shared) -> bool {
+        let Some(term) = self.term.as_ref().filter(|term| term.call.is_some()) else { return false };
+        term.gate.delivery.set(Some(delivery));
+        self.resume(shared);
+        true
+    }
+
+    /// Runs the store's call until it ends, or its next transaction waits.
+    fn resume(&mut self, shared: &mut Shared) {
+        let Some(term) = &mut self.term else { return };
+        let Some(mut call) = term.call.take() else { return };
+        let polled = call.future.poll_unpin(&mut Context::from_waker(Waker::noop()));
+        term.check_applied(call.clock, shared);
+        let Poll::Ready(Applied { store, outcomes }) = polled else {
+            term.call = Some(call);
+            return;
         };
-        if result.is_ok() && !transaction.ops.is_empty() {
-            term.audit(&changes, &transaction, clock, shared);
+        if store.reads() != call.reads_before {
+            term.reconciler.resync();
         }
-        match result {
-            _ if !answered => {
-                shared.checker.count("lost replies");
-                self.refresh(shared);
-            }
-            Ok(zxid) => term.ledger.confirm(Some(zxid)),
-            Err(0) => {
+        term.store = Some(store);
+        match outcomes {
+            Ok(outcomes) => count_events(&call.writes, &outcomes, shared),
+            Err(store::Error::Fenced { .. }) => {
                 shared.checker.count("fenced writes");
                 self.term = None;
             }
             Err(_) => {
-                shared.checker.count("lost races");
-                shared.tree.reread(&mut term.ledger);
-                term.steward.ledger_was_read();
-                term.plan(changes, clock, shared);
+                shared.checker.count("lost replies");
+                self.refresh();
             }
         }
-        transaction.outcomes.iter().any(Option::is_some)
     }
 
     /// Writes the witness to the status. Only the active replica keeps up with the status's version.
     pub fn publish(&mut self, cluster: &mut Cluster, shared: &Shared) {
-        let Some(term) = self.term.as_mut().filter(|term| term.planned.is_none()) else { return };
-        let Some(witness) = term.steward.witness().cloned() else { return };
-        if term.status_version == cluster.status_version || shared.tree.nodes.contains_key(&term.epoch) {
-            term.steward.witnessed(&witness);
+        let Some(term) = self.term.as_mut().filter(|term| term.call.is_none()) else { return };
+        let Some(witness) = term.reconciler.witness().cloned() else { return };
+        if term.status_version == cluster.status_version || shared.zookeeper.has(&term.epoch) {
+            term.reconciler.set_stored_witness(&witness);
             cluster.witness = Some(witness);
             cluster.status_version += 1;
             term.status_version = cluster.status_version;
@@ -156,38 +213,32 @@ impl Replica {
 }
 
 impl Term {
-    fn plan(&mut self, changes: Vec<Change>, clock: Millis, shared: &Shared) {
-        let requests: Vec<Request> = changes.iter().map(|change| change.request.clone()).collect();
-        let mut transaction = self.ledger.plan(&requests, Some(&self.fence), clock);
-        if transaction.needs_refresh {
-            shared.tree.refresh(&mut self.ledger);
-            self.steward.ledger_was_read();
-            transaction = self.ledger.plan(&requests, Some(&self.fence), clock);
-        }
-        self.planned = Some((changes, transaction, clock));
-    }
-
-    fn audit(&self, changes: &[Change], transaction: &Transaction, clock: Millis, shared: &mut Shared) {
-        if !shared.tree.nodes.contains_key(&self.epoch) {
+    fn check_applied(&self, clock: Millis, shared: &mut Shared) {
+        (0..self.gate.lost_races.take()).for_each(|_| shared.checker.count("lost races"));
+        let applied = self.gate.applied.take();
+        if !applied.is_empty() && !shared.zookeeper.has(&self.epoch) {
             shared.checker.fail("a deposed replica wrote to ZooKeeper".into());
         }
-        for op in &transaction.ops {
+        for op in applied {
             if let Op::Create { path, data } = op
                 && path.contains("__revert")
-                && Record::parse(data).is_none_or(|record| record.stamp > clock)
+                && StampedId::parse(&data).is_none_or(|released| released.stamp > clock)
             {
                 shared.checker.fail(format!("{path} is post-dated"));
             }
         }
-        let made = changes.iter().zip(&transaction.outcomes).filter(|(_, outcome)| outcome.is_some());
-        for news in made.filter_map(|(change, _)| change.news.as_ref()) {
-            match news.happening {
-                Happening::Quarantined { .. } => shared.checker.count("quarantines"),
-                Happening::Restored => shared.checker.count("restored records"),
-                Happening::Recovered => shared.checker.count("recoveries"),
-                Happening::Found { .. } => shared.checker.count("lost ids found"),
-                _ => {}
-            }
+    }
+}
+
+fn count_events(writes: &[Write], outcomes: &[Outcome], shared: &mut Shared) {
+    let made = writes.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_some());
+    for event in made.filter_map(|(write, _)| write.event.as_ref()) {
+        match event {
+            Event::Quarantined { .. } => shared.checker.count("quarantines"),
+            Event::Restored => shared.checker.count("restored records"),
+            Event::Recovered => shared.checker.count("recoveries"),
+            Event::Found { .. } => shared.checker.count("lost ids found"),
+            _ => {}
         }
     }
 }

@@ -1,7 +1,9 @@
 //! A run as a list of steps. A step that does not apply does nothing, so any may be left out.
 
 use fastrand::Rng;
-use machineid::lease::Millis;
+use machineid::clock::Millis;
+
+use crate::zookeeper::Delivery;
 
 /// Numbers pick among what there is, modulo how many.
 #[derive(Clone, Copy, Debug)]
@@ -54,15 +56,9 @@ pub enum ReplicaStep {
     Refresh,
     /// It decides, plans a transaction and sends its calls, none of which arrives yet.
     Decide,
-    Commit {
-        applied: bool,
-        answered: bool,
-    },
+    Commit(Delivery),
     /// It catches up, decides and commits once.
-    Attempt {
-        applied: bool,
-        answered: bool,
-    },
+    Attempt(Delivery),
     /// It becomes active, and does all that there is to do while the last active's calls are on their way.
     Lead,
     /// It does all that there is to do, but its calls do not arrive yet.
@@ -113,6 +109,11 @@ fn step(kind: u8, random: &mut Rng) -> Step {
         (random.usize(..2), random.usize(..2), random.usize(..12), random.u8(..6));
     let cluster = |step| Step::Cluster(which, step);
     let replica = |step| Step::Replica(which, who, step);
+    let delivery = |answered_from| match chance {
+        0 => Delivery::RequestLost,
+        _ if chance < answered_from => Delivery::ReplyLost,
+        _ => Delivery::Answered,
+    };
     match kind {
         0 => cluster(Create { count: 1 + u32::from(chance == 0), stateful: pick < 3 }),
         1 => cluster(Start { node: pick }),
@@ -138,8 +139,8 @@ fn step(kind: u8, random: &mut Rng) -> Step {
         13 => replica([Restart, Relist, Refresh][pick % 3]),
         14 => replica(Watch(pick)),
         15 => replica(Decide),
-        16 => replica(Commit { applied: chance > 0, answered: chance > 1 }),
-        23 => replica(Attempt { applied: chance > 0, answered: chance > 3 }),
+        16 => replica(Commit(delivery(2))),
+        23 => replica(Attempt(delivery(4))),
         24 => replica(Lead),
         17 => replica(Prepare),
         18 | 19 => {

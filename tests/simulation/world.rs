@@ -1,17 +1,20 @@
 //! Clusters, replicas and clients around one ZooKeeper, and the course of a run.
 
 use fastrand::Rng;
-use machineid::controller::decide::{Action, Deed, Reading};
-use machineid::controller::gather::{Pod, Rules};
-use machineid::lease::Millis;
+use machineid::clock::Millis;
+use machineid::model::config::PoolConfig;
+use machineid::model::observations::PodRead;
+use machineid::model::operation::{PodOperation, Verb};
+use machineid::model::pod::Pod;
 
 use crate::checker::{Checker, Tally};
 use crate::client::Client;
 use crate::cluster::{self, Cluster, Node};
 use crate::replica::Replica;
 use crate::script::{ClientStep, ClusterStep, ReplicaStep, Script, Step};
-use crate::tree::{self, Tree};
+use crate::zookeeper::{Delivery, Tree, ZooKeeper};
 
+pub const POOL: &str = "pool";
 pub const EXPIRE_AFTER: Millis = 5000;
 pub const QUARANTINE: Millis = 5000;
 pub const GRACE: Millis = 1000;
@@ -19,7 +22,7 @@ const REUSE_DELAY: Millis = 1000;
 
 pub struct Shared {
     pub now: Millis,
-    pub tree: Tree,
+    pub zookeeper: ZooKeeper,
     pub checker: Checker,
     pub random: Rng,
     pub lost_data: bool,
@@ -30,7 +33,7 @@ struct Call {
     replica: usize,
     epoch: String,
     sent: Millis,
-    action: Action,
+    operation: PodOperation,
 }
 
 struct Site {
@@ -62,8 +65,8 @@ impl World {
     fn new(script: &Script) -> Self {
         let mut random = Rng::with_seed(script.seed);
         let mut skew = || [0, REUSE_DELAY - 2, random.i64(0..REUSE_DELAY - 1)][random.usize(..3)];
-        let rules = Rules {
-            pool: "pool".into(),
+        let config = PoolConfig {
+            name: POOL.into(),
             machine_bits: script.machine_bits,
             expire_after: EXPIRE_AFTER,
             quarantine: QUARANTINE,
@@ -74,7 +77,7 @@ impl World {
         let site = |name: &&str| Site {
             cluster: Cluster::new(
                 (*name).to_owned(),
-                rules.clone(),
+                config.clone(),
                 (0..3).map(|_| Node::new(skew())).collect(),
             ),
             replicas: [Replica::new(skew()), Replica::new(skew())],
@@ -85,11 +88,12 @@ impl World {
         let clients = [0, 1].map(|number| Client::new(number, skew()));
         let mut shared = Shared {
             now: 1_000_000,
-            tree: Tree::default(),
+            zookeeper: ZooKeeper::default(),
             checker: Checker::default(),
             random,
             lost_data: false,
         };
+        shared.zookeeper.now.set(shared.now);
         for site in &mut sites {
             site.step(0, ReplicaStep::Elect, &mut shared);
             site.settle(0, true, &mut shared);
@@ -98,7 +102,7 @@ impl World {
     }
 
     fn step(&mut self, step: Step) {
-        let (count, max) = (self.sites.len(), self.sites[0].cluster.rules.max());
+        let (count, max) = (self.sites.len(), self.sites[0].cluster.config.max_id());
         match step {
             Step::Cluster(site, ClusterStep::Arrive { call, answered }) => {
                 self.sites[site % count].arrive(call, answered, &mut self.shared)
@@ -110,7 +114,7 @@ impl World {
             Step::Client(client, step) => self.clients[client].step(step, max, &mut self.shared),
             Step::Stall(millis) => self.pass(millis),
             Step::Work(seconds) => (0..seconds).for_each(|_| self.work()),
-            Step::Backup => self.backup = Some(self.shared.tree.clone()),
+            Step::Backup => self.backup = Some(self.shared.zookeeper.tree.borrow().clone()),
             Step::Restore => self.backup.clone().into_iter().for_each(|backup| self.lose(backup)),
             Step::Wipe => self.lose(Tree::default()),
         }
@@ -119,6 +123,7 @@ impl World {
 
     fn pass(&mut self, millis: Millis) {
         self.shared.now += millis;
+        self.shared.zookeeper.now.set(self.shared.now);
         self.sites.iter_mut().for_each(|site| site.cluster.pass_time(&mut self.shared));
         self.clients.iter_mut().for_each(|client| client.pass_time(&mut self.shared));
     }
@@ -131,21 +136,21 @@ impl World {
     /// Puts `older` in ZooKeeper's place, if the promises cover that: the loss reaches back past
     /// every cluster's witness, and the witnesses know of every id that has been handed out.
     fn lose(&mut self, older: Tree) {
-        let (mut before, mut after) = (tree::ledger(), tree::ledger());
-        self.shared.tree.refresh(&mut before);
-        older.refresh(&mut after);
+        let before = self.shared.zookeeper.ledger();
+        let after = ZooKeeper::default();
+        after.tree.replace(older.clone());
+        let after = after.ledger();
         let in_use =
-            before.held().map(|lease| lease.id).chain(self.clients.iter().filter_map(Client::id)).max();
+            before.holders().map(|lease| lease.id).chain(self.clients.iter().filter_map(Client::id)).max();
         let covered = |site: &Site| {
             let Some(witness) = &site.cluster.witness else { return false };
             let zxid = i64::from_str_radix(&witness.zxid[2..], 16).unwrap();
-            let member = after.members().get(site.cluster.uid.as_str());
+            let member = after.clusters().get(site.cluster.uid.as_str());
             let unnoticed = member
                 .is_some_and(|member| member.value.store_id == witness.store_id && member.mzxid >= zxid);
             let issued = before.issued().map(i64::from).max(in_use.map(|id| i64::from(id) + 1));
-            let grace_known =
-                before.held().all(|lease| lease.note.is_none_or(|note| note.cluster != site.cluster.uid))
-                    || witness.grace_seconds * 1000 >= GRACE;
+            let grace_known = before.holders().all(|lease| lease.record_in(&site.cluster.uid).is_none())
+                || witness.grace_seconds * 1000 >= GRACE;
             !unnoticed
                 && issued <= Some(witness.issued)
                 && grace_known
@@ -155,7 +160,8 @@ impl World {
             return;
         }
         self.shared.checker.count("data losses");
-        (self.shared.tree, self.shared.lost_data) = (older, true);
+        self.shared.zookeeper.tree.replace(older);
+        self.shared.lost_data = true;
         self.sites.iter_mut().flat_map(|site| &mut site.replicas).for_each(|replica| replica.term = None);
         // Clusters that share a pool must each be back within `expireAfter`.
         if self.sites.len() > 1 {
@@ -177,7 +183,7 @@ impl World {
             }
             site.replicas[1 - site.active].term = None;
         }
-        let count = self.sites[0].cluster.rules.max() + 1;
+        let count = self.sites[0].cluster.config.max_id() + 1;
         self.step(Step::Cluster(0, ClusterStep::Create { count, stateful: false }));
         for _ in 0..90 {
             self.work();
@@ -185,12 +191,9 @@ impl World {
                 return self.step(Step::Cluster(0, ClusterStep::Start { node: 0 }));
             }
         }
-        let nodes = self
-            .shared
-            .tree
-            .nodes
-            .iter()
-            .map(|(path, node)| format!("\n{path} {}", String::from_utf8_lossy(&node.data)));
+        let tree = self.shared.zookeeper.tree.borrow();
+        let nodes =
+            tree.nodes.iter().map(|(path, node)| format!("\n{path} {}", String::from_utf8_lossy(&node.data)));
         self.shared.checker.fail(format!("not all ids came back:{}", nodes.collect::<String>()));
     }
 }
@@ -209,20 +212,15 @@ impl Site {
             }
             ReplicaStep::Watch(events) => replica.watch(events, &self.cluster, shared.now),
             ReplicaStep::Relist => replica.relist(&self.cluster, shared.now),
-            ReplicaStep::Refresh => replica.refresh(shared),
+            ReplicaStep::Refresh => replica.refresh(),
             ReplicaStep::Decide => {
                 replica.tick(&self.cluster, shared.now);
                 self.decide(number, shared);
             }
-            ReplicaStep::Commit { applied, answered } => {
-                _ = replica.commit(applied, answered && applied, shared)
-            }
-            ReplicaStep::Attempt { applied, answered } => {
-                let steps = [
-                    ReplicaStep::Watch(usize::MAX),
-                    ReplicaStep::Decide,
-                    ReplicaStep::Commit { applied, answered },
-                ];
+            ReplicaStep::Commit(delivery) => _ = replica.commit(delivery, shared),
+            ReplicaStep::Attempt(delivery) => {
+                let steps =
+                    [ReplicaStep::Watch(usize::MAX), ReplicaStep::Decide, ReplicaStep::Commit(delivery)];
                 steps.into_iter().for_each(|step| self.step(number, step, shared));
             }
             ReplicaStep::Lead => {
@@ -235,14 +233,14 @@ impl Site {
         }
     }
 
-    fn decide(&mut self, replica: usize, shared: &Shared) {
-        let actions = self.replicas[replica].decide(shared);
+    fn decide(&mut self, replica: usize, shared: &mut Shared) {
+        let operations = self.replicas[replica].decide(shared);
         let Some(term) = &self.replicas[replica].term else { return };
-        self.calls.extend(actions.into_iter().map(|action| Call {
+        self.calls.extend(operations.into_iter().map(|operation| Call {
             replica,
             epoch: term.epoch.clone(),
             sent: shared.now,
-            action,
+            operation,
         }));
     }
 
@@ -250,17 +248,16 @@ impl Site {
         if self.calls.is_empty() {
             return;
         }
-        let Call { replica, epoch, sent, action } = self.calls.remove(number % self.calls.len());
+        let Call { replica, epoch, sent, operation } = self.calls.remove(number % self.calls.len());
         let replica = &mut self.replicas[replica];
         let clock = shared.now + replica.skew;
-        let reading = (action.deed == Deed::Read && answered).then(|| Reading {
+        let reading = (operation.verb == Verb::Read && answered).then(|| PodRead {
             started: sent + replica.skew,
-            finished: clock,
-            pod: self.cluster.pods.get(&*action.pod.uid).map(|pod| Pod::of((**pod).clone(), clock)),
+            pod: self.cluster.pods.get(&*operation.pod.uid).map(|pod| Pod::of(pod, clock)),
         });
-        let succeeded = (self.cluster.write(&action, shared) && answered) || reading.is_some();
+        let succeeded = (self.cluster.write(&operation, shared) && answered) || reading.is_some();
         if let Some(term) = replica.term.as_mut().filter(|term| term.epoch == epoch) {
-            term.steward.finished(&action.pod.uid, succeeded, reading, clock);
+            term.reconciler.finish_operation(&operation.pod.uid, succeeded, reading, clock);
         }
     }
 
@@ -269,10 +266,10 @@ impl Site {
         for _ in 0..16 {
             self.replicas[number].watch(usize::MAX, &self.cluster, shared.now);
             self.decide(number, shared);
-            let mut busy = self.replicas[number].commit(true, true, shared);
+            let mut busy = self.replicas[number].commit(Delivery::Answered, shared);
             let Some(term) = &self.replicas[number].term else { return };
             let epoch = term.epoch.clone();
-            busy |= term.steward.witness() != self.cluster.witness.as_ref();
+            busy |= term.reconciler.witness() != self.cluster.witness.as_ref();
             self.replicas[number].publish(&mut self.cluster, shared);
             while let Some(own) = self.calls.iter().position(|call| calls_arrive && call.epoch == epoch) {
                 self.arrive(own, true, shared);
@@ -288,7 +285,7 @@ impl Site {
         if self.replicas[self.active].term.is_none() {
             self.step(self.active, ReplicaStep::Elect, shared);
         }
-        self.replicas[self.active].refresh(shared);
+        self.replicas[self.active].refresh();
         self.replicas[self.active].tick(&self.cluster, shared.now);
         self.settle(self.active, true, shared);
     }

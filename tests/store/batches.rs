@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use machineid::lease::{Claim, Error, Fence, Instance, Member, Note, Request, Sources, Store};
+use machineid::lease::{ClusterRecord, HolderRecord, Instance};
+use machineid::model::allocation::Sources;
+use machineid::model::request::{Claim, Request};
+use machineid::store::{Error, Fence, Store};
 use machineid::zk::{self, Op, Session};
 use zookeeper_client::{Acl, Acls, AuthId, Permission};
 
@@ -11,9 +14,10 @@ use crate::support::{Proxy, ZooKeeper, eventually};
 use crate::{node, session, stable, store, temporary};
 
 fn claim(instances: impl IntoIterator<Item = Instance>, max: u32) -> Request {
-    let note = Some(Note { cluster: "cluster".into(), pod: "p".repeat(200), ..Note::default() });
+    let note =
+        Some(HolderRecord { cluster: "cluster".into(), pod: "p".repeat(200), ..HolderRecord::default() });
     let sources = Sources { own: true, new: true, ..Sources::default() };
-    Request::Claim(Claim { instances: instances.into_iter().collect(), max, sources, note })
+    Request::Claim(Claim { instances: instances.into_iter().collect(), max, sources, record: note })
 }
 
 async fn fenced(session: &Session) -> Store {
@@ -86,14 +90,17 @@ async fn nothing_is_claimed_once_the_cluster_s_node_is_gone() {
     let session = session().await;
     let mut store = fenced(&session).await;
     store
-        .apply(&[Request::Enrol { cluster: "cluster".into(), member: Member::default(), issued: 0 }], 1)
+        .apply(
+            &[Request::Register { cluster: "cluster".into(), record: ClusterRecord::default(), issued: 0 }],
+            1,
+        )
         .await
         .unwrap();
     session
         .commit(&[Op::Delete { path: "/cosid/orders/__cluster/cluster".into(), version: None }])
         .await
         .unwrap();
-    assert!(matches!(store.claim_new(&stable("a"), 9, 2).await, Err(Error::Forgotten { .. })));
+    assert!(matches!(store.claim_new(&stable("a"), 9, 2).await, Err(Error::HistoryLost { .. })));
 }
 
 #[tokio::test]

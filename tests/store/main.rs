@@ -7,7 +7,8 @@ mod batches;
 mod operations;
 mod races;
 
-use machineid::lease::{Instance, Store};
+use machineid::lease::Instance;
+use machineid::store::Store;
 use machineid::zk::Session;
 
 use support::ZooKeeper;

@@ -1,7 +1,9 @@
 //! Each of the six operations. Every call uses a store of its own or an outdated one, as another
 //! process would.
 
-use machineid::lease::{Cutoff, Millis, Sources, Store, server_time};
+use machineid::clock::Millis;
+use machineid::model::allocation::{Cutoff, Sources};
+use machineid::store::{Store, server_time};
 
 use crate::{MAX, node, session, stable, store, temporary};
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
-use machineid::lease::{Lease, Store};
+use machineid::lease::Lease;
+use machineid::store::Store;
 
 use crate::support::{Chroot, ZooKeeper};
 use crate::{MAX, store, temporary};

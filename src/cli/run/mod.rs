@@ -13,7 +13,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::controller::{self, Controller};
-use crate::lease::Instance;
+use crate::kubernetes::PoolCache;
+use crate::lease::{BadName, Instance};
 use crate::{webhook, zk};
 
 /// Run the operator: the webhook, and the controller while this replica is the active one
@@ -36,7 +37,7 @@ pub struct Args {
     zookeeper: zk::Settings,
 }
 
-fn replica_name(text: &str) -> Result<String, crate::lease::Error> {
+fn replica_name(text: &str) -> Result<String, BadName> {
     Instance::new(text.trim(), false).map(|instance| instance.name().to_string())
 }
 
@@ -46,8 +47,9 @@ fn address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
 
 /// Runs until SIGTERM or SIGINT, or until a part fails for good.
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (zk_metrics, metrics, webhook_metrics) =
-        (zk::Metrics::default(), controller::Metrics::default(), webhook::Metrics::default());
+    let zk_metrics = zk::Metrics::default();
+    let metrics = controller::Metrics::default();
+    let webhook_metrics = webhook::Metrics::default();
     let mut registry = Registry::with_prefix("machineid");
     zk_metrics.register(&mut registry);
     metrics.register(&mut registry);
@@ -60,7 +62,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let listener = TcpListener::bind(args.http_address).await;
     let listener =
         listener.with_context(|| format!("cannot listen on --http-address {}", args.http_address))?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     args.logs.install();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -69,26 +72,43 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "starting"
     );
 
-    let ((ready_sender, ready), (stuck_sender, stuck)) = (watch::channel(false), watch::channel(None));
+    let (ready_sender, ready) = watch::channel(false);
+    let (stuck_sender, stuck) = watch::channel(None);
     tokio::spawn(axum::serve(listener, http::routes(registry, ready, stuck)).into_future());
 
     // Whichever part ends first ends the others, and each is awaited so that it can leave in order.
     let shutdown = CancellationToken::new();
-    let controller =
-        Controller { client: client.clone(), connector, name: args.pod_name, metrics, stuck: stuck_sender };
+    let pools = PoolCache::default();
+    let controller = Controller {
+        client: client.clone(),
+        connector,
+        pools: pools.clone(),
+        name: args.pod_name,
+        metrics,
+        stuck: stuck_sender,
+    };
     let controller = async {
         let _end = shutdown.drop_guard_ref();
         controller.run(shutdown.clone()).await
     };
     let webhook = async {
         let _end = shutdown.drop_guard_ref();
-        webhook::serve(args.webhook, client, webhook_metrics, ready_sender, shutdown.clone()).await
+        webhook::serve(
+            args.webhook,
+            client.clone(),
+            pools.clone(),
+            webhook_metrics,
+            ready_sender,
+            shutdown.clone(),
+        )
+        .await
     };
     let signals = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             () = shutdown.cancelled() => {}
+            never = pools.run(client.clone()) => match never {},
         }
         shutdown.cancel();
     };

@@ -1,0 +1,94 @@
+//! This replica as the elector sees it: a term runs exactly while it is active.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+use zookeeper_client::CreateMode;
+
+use super::epoch;
+use super::paths::Paths;
+use super::supervisor::{self, LeaveReason};
+use crate::controller::replica::Replica;
+use crate::elector::{self, Application};
+use crate::zk::{self, Session};
+
+pub struct Candidate {
+    replica: Arc<Replica>,
+    paths: Paths,
+    leave_reasons: mpsc::UnboundedSender<LeaveReason>,
+    /// Why ZooKeeper cannot be reached, while it cannot.
+    outage: watch::Sender<Option<String>>,
+    term: Option<AbortOnDropHandle<()>>,
+}
+
+impl Candidate {
+    pub fn new(
+        replica: Arc<Replica>,
+        leave_reasons: mpsc::UnboundedSender<LeaveReason>,
+        outage: watch::Sender<Option<String>>,
+    ) -> Self {
+        Self { paths: Paths::new(&replica.cluster), replica, leave_reasons, outage, term: None }
+    }
+
+    /// Shows this replica to `machineid status` and `machineid failover`.
+    async fn announce(&self, session: &Session) {
+        self.outage.send_replace(None);
+        let parent = self.paths.replicas();
+        let options = CreateMode::Ephemeral.with_acls(session.acl());
+        let path = format!("{parent}/{}", self.replica.name);
+        let announce = async {
+            session.ensure(&parent).await?;
+            // The node of an earlier session would vanish when that expires.
+            if session.stat(&path).await?.is_some() {
+                session.call("write", &path, session.client().delete(&path, None)).await.ok();
+            }
+            session.call("write", &path, session.client().create(&path, &[], &options)).await
+        };
+        if let Err(error) = announce.await {
+            tracing::warn!("cannot list this replica as a candidate: {error}");
+        }
+    }
+}
+
+impl Application for Candidate {
+    async fn become_active(&mut self, session: &Session) -> anyhow::Result<()> {
+        let epoch = epoch::new_path(&self.paths.epochs());
+        epoch::replace(session, &self.paths.epochs(), Some(&epoch)).await?;
+        tracing::info!("this replica is active");
+        self.replica.metrics.active.set(1);
+        let term = supervisor::lead(self.replica.clone(), session.clone(), epoch);
+        let leave_reasons = self.leave_reasons.clone();
+        self.term =
+            Some(AbortOnDropHandle::new(tokio::spawn(async move { _ = leave_reasons.send(term.await) })));
+        self.announce(session).await;
+        Ok(())
+    }
+
+    async fn become_standby(&mut self, session: &Session) {
+        tracing::info!("this replica is a standby");
+        self.announce(session).await;
+    }
+
+    async fn enter_neutral(&mut self) {
+        self.replica.metrics.active.set(0);
+        if let Some(term) = self.term.take() {
+            term.abort();
+            term.await.ok();
+            tracing::info!("this replica is no longer active");
+        }
+    }
+
+    async fn fence(&mut self, session: &Session, old_active: &[u8]) -> anyhow::Result<()> {
+        tracing::info!(replica = ?String::from_utf8_lossy(old_active), "fencing the last active replica");
+        Ok(epoch::replace(session, &self.paths.epochs(), None).await?)
+    }
+
+    async fn unavailable(&mut self, error: &zk::Error) {
+        self.outage.send_replace(Some(error.to_string()));
+    }
+
+    async fn fatal(&mut self, error: elector::Error) {
+        self.leave_reasons.send(LeaveReason::Fatal(error)).ok();
+    }
+}

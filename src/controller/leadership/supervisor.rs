@@ -1,0 +1,148 @@
+//! One term as the active replica: a task for each pool, and a watch on their health and its own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::epoch;
+use crate::controller::pool;
+use crate::controller::replica::{Heartbeat, Replica, Term};
+use crate::elector;
+use crate::kubernetes::{Pools, cluster_uid};
+use crate::model::pool_state::{Blocker, blocked_by_spec};
+use crate::store::Fence;
+use crate::zk::Session;
+
+/// Every call has a deadline far below this.
+const STUCK_AFTER: Duration = Duration::from_secs(120);
+/// After this long without the API server, a standby may be better placed.
+const CUT_OFF_AFTER: Duration = Duration::from_secs(45);
+
+/// Why the replica has to leave the election.
+#[derive(Debug)]
+pub enum LeaveReason {
+    /// Another replica should take over; this one joins again.
+    StepDown(String),
+    /// The controller no longer makes progress.
+    Stuck(String),
+    /// Trying again would not help.
+    Fatal(elector::Error),
+}
+
+/// What a pool's task does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Job {
+    Serve { uid: String },
+    ReportBlocked(Blocker),
+}
+
+struct Task {
+    job: Job,
+    heartbeat: Heartbeat,
+    handle: AbortOnDropHandle<()>,
+}
+
+/// Leads until this replica should not any more, and returns why.
+pub(super) async fn lead(replica: Arc<Replica>, session: Session, epoch: String) -> LeaveReason {
+    let fence = Fence { epoch, cluster: replica.cluster.clone() };
+    let term = Arc::new(Term { replica, session, fence, caught_up: watch::Sender::new(false) });
+    tokio::select! {
+        ended = epoch::ended(&term.session, &term.fence.epoch) => {
+            LeaveReason::StepDown(ended.map_or_else(|error| error.to_string(), |()| "its epoch was deleted".into()))
+        }
+        cause = monitor_api_server(&term) => LeaveReason::StepDown(cause),
+        cause = supervise(&term) => LeaveReason::Stuck(cause),
+    }
+}
+
+/// Brings the pod cache up to date, and then returns if the API server stays out of reach.
+async fn monitor_api_server(term: &Term) -> String {
+    let replica = &term.replica;
+    let mut last_contact = Instant::now();
+    while last_contact.elapsed() < CUT_OFF_AFTER {
+        let result = if *term.caught_up.borrow() {
+            sleep(CUT_OFF_AFTER / 6).await;
+            cluster_uid(&replica.client).await.map(|_| true)
+        } else {
+            replica.pods.catches_up().await
+        };
+        match result {
+            Ok(true) => {
+                last_contact = Instant::now();
+                term.caught_up.send_replace(true);
+            }
+            Ok(false) => tracing::info!("the watch on pods is behind; waiting for it"),
+            Err(error) => {
+                tracing::warn!("{error}");
+                sleep(Duration::from_millis(500)).await;
+            }
+        }
+    }
+    "it cannot reach the API server".into()
+}
+
+/// Keeps one task for each pool's name. Returns if one of them is stuck.
+async fn supervise(term: &Arc<Term>) -> String {
+    let mut pools = term.replica.pools.subscribe();
+    let mut tasks: BTreeMap<String, Task> = BTreeMap::new();
+    loop {
+        let known = pools.borrow_and_update().clone();
+        let wanted = jobs(&known, &term.replica);
+        let outdated: Vec<_> =
+            tasks.extract_if(.., |name, task| wanted.get(name) != Some(&task.job)).collect();
+        for (_, task) in outdated {
+            // Two workers must never share a CosId namespace, even for a moment.
+            task.handle.abort();
+            task.handle.await.ok();
+        }
+        for (name, job) in wanted {
+            tasks.entry(name.clone()).or_insert_with(|| start(term.clone(), name, job));
+        }
+        let is_stuck = |task: &Task| task.handle.is_finished() || task.heartbeat.age() > STUCK_AFTER;
+        if let Some((name, _)) = tasks.iter().find(|(_, task)| is_stuck(task)) {
+            return format!("the work on pool {name} has stopped");
+        }
+        tokio::select! {
+            Ok(()) = pools.changed() => {}
+            () = sleep(Duration::from_secs(1)) => {}
+        }
+    }
+}
+
+/// The job for each pool, and for each further name that pods wait on.
+fn jobs(pools: &Pools, replica: &Replica) -> BTreeMap<String, Job> {
+    let mut blocked = blocked_by_spec(&pools.readable);
+    for (name, problem) in &pools.unreadable {
+        blocked.insert(name.clone(), Blocker::InvalidSpec { problem: problem.clone() });
+    }
+    if pools.is_current {
+        for name in replica.pods.missing_pools(|name| pools.readable.contains_key(name)) {
+            blocked.entry(name).or_insert(Blocker::NotFound);
+        }
+    }
+    let served = pools
+        .readable
+        .iter()
+        .map(|(name, pool)| (name.clone(), Job::Serve { uid: pool.uid().unwrap_or_default() }));
+    let mut jobs: BTreeMap<String, Job> = served.collect();
+    jobs.extend(blocked.into_iter().map(|(name, blocker)| (name, Job::ReportBlocked(blocker))));
+    jobs
+}
+
+fn start(term: Arc<Term>, name: String, job: Job) -> Task {
+    let heartbeat = Heartbeat::start();
+    let work = run(term, name, job.clone(), heartbeat.clone());
+    Task { job, heartbeat, handle: AbortOnDropHandle::new(tokio::spawn(work)) }
+}
+
+async fn run(term: Arc<Term>, name: String, job: Job, heartbeat: Heartbeat) {
+    match job {
+        Job::Serve { uid } => pool::serve(&term, &name, &uid, &heartbeat).await,
+        Job::ReportBlocked(blocker) => pool::report_blocked(&term.replica, &name, &blocker, &heartbeat).await,
+    }
+}

@@ -1,0 +1,69 @@
+//! The names under which leases are held. CosId calls such a name an instance.
+
+use super::layout::{BadName, Name, check_name};
+use crate::clock::Millis;
+
+const RESERVATION_PREFIX: &str = "machineid-reserved-";
+
+/// The name of one lease: of a process, or of one of a pod's ids.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub(super) name: Name,
+    pub(super) stable: bool,
+}
+
+impl Instance {
+    /// An instance called `name`. The lease of a `stable` one is never taken over.
+    pub fn new(name: &str, stable: bool) -> Result<Self, BadName> {
+        check_name(name)?;
+        Ok(Self { name: name.into(), stable })
+    }
+
+    /// The instance that holds the reserved `id`, the same for every cluster.
+    pub fn reservation(id: u32) -> Self {
+        Self { name: format!("{RESERVATION_PREFIX}{id}").into(), stable: true }
+    }
+
+    /// The instance for a pod's lease with this number. Both UIDs come from the API server.
+    pub fn of_pod(cluster: &str, pod_uid: &str, number: u32) -> Self {
+        Self { name: format!("{}{number}", Self::pod_prefix(cluster, pod_uid)).into(), stable: true }
+    }
+
+    /// What the names of all of a pod's instances start with.
+    pub fn pod_prefix(cluster: &str, pod_uid: &str) -> String {
+        Self::cluster_prefix(cluster) + pod_uid + "-"
+    }
+
+    /// What the names of all of a cluster's pods' instances start with. Names are short because
+    /// CosId lists them all in one reply, which its client limits to 1 MB.
+    pub fn cluster_prefix(cluster: &str) -> String {
+        ["k8s-", cluster.get(..8).unwrap_or(cluster), "-"].concat()
+    }
+
+    /// Its name in ZooKeeper.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Whether its lease is never taken over.
+    pub fn is_stable(&self) -> bool {
+        self.stable
+    }
+}
+
+pub(super) fn is_reservation(name: &str) -> bool {
+    name.starts_with(RESERVATION_PREFIX)
+}
+
+/// One version of a lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// Its name.
+    pub instance: Instance,
+    /// The machine id.
+    pub id: u32,
+    /// No earlier holder used the id after this moment. The word is CosId's.
+    pub watermark: Millis,
+    /// The stored stamp, which is the lease's version.
+    pub stamp: Millis,
+}

@@ -1,0 +1,131 @@
+//! What operators keep beside CosId's nodes, as JSON. Every later release must read these.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::IdRange;
+use crate::clock::Millis;
+
+/// The pod behind a lease.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HolderRecord {
+    /// The UID of the cluster's `kube-system` namespace.
+    pub cluster: String,
+    /// The pod's namespace.
+    pub namespace: String,
+    /// The pod's name.
+    pub pod: String,
+    /// The pod's UID.
+    pub uid: String,
+    /// The pod's node, once it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// The longest grace period seen on the pod.
+    pub grace_seconds: u32,
+    /// The StatefulSet that the id is kept for when the pod ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stateful_set: Option<String>,
+    /// The id has another live holder, and this pod is the one that has to go.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub yields: bool,
+    /// Set once the pod is no longer known to be alive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<PodEnd>,
+}
+
+impl HolderRecord {
+    /// The pod as `namespace/name`.
+    pub fn pod_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.pod)
+    }
+}
+
+/// How a pod ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum PodEnd {
+    /// It is known to have stopped. The id rests, or is kept for a StatefulSet.
+    Stopped {
+        /// The last moment at which it could have run; 0 if it never did.
+        at: Millis,
+    },
+    /// It is gone, but may still run. The id is in quarantine.
+    Unproven {
+        /// When the API server confirmed that it was gone.
+        since: Millis,
+        /// What has to happen before the id is released, for people.
+        waits_for: String,
+    },
+}
+
+/// A cluster that draws from the pool. The node is also what the pool's witness points at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterRecord {
+    /// Random, and new after each loss of history.
+    pub store_id: String,
+    /// The width of the cluster's ids.
+    pub machine_bits: u8,
+    /// The ids that the cluster reserves.
+    #[serde(default, with = "ranges_as_pairs")]
+    pub reserved: Vec<IdRange>,
+    /// Set until the cluster is sure that no pod runs with an id whose record was lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery: Option<Recovery>,
+}
+
+/// A cluster's recovery from lost history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recovery {
+    /// When the loss was noticed.
+    pub since: Millis,
+    /// Ids released up to this moment may have been handed out again in the lost history.
+    pub distrusts_until: Millis,
+    /// The longest grace period among the pods of the lost history.
+    pub grace_seconds: u32,
+    /// Whether the pause is over.
+    pub resumed: bool,
+}
+
+mod ranges_as_pairs {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use crate::api::IdRange;
+
+    pub fn serialize<S: Serializer>(ranges: &[IdRange], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(ranges.iter().map(|range| [range.from, range.to]))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IdRange>, D::Error> {
+        let pairs = Vec::<[u32; 2]>::deserialize(deserializer)?;
+        Ok(pairs.into_iter().map(|[from, to]| IdRange { from, to }).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reads_back<T: Serialize + for<'a> Deserialize<'a>>(stored: &str) {
+        let value: T = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&value).unwrap(), stored);
+    }
+
+    /// These strings are in users' ZooKeepers. Add to them; never change them.
+    #[test]
+    fn stored_nodes_open_whole() {
+        let pod = r#""cluster":"c","namespace":"shop","pod":"db-0","uid":"u""#;
+        for rest in [
+            r#""graceSeconds":30"#,
+            r#""node":"n","graceSeconds":0,"statefulSet":"db","yields":true,"end":{"stopped":{"at":5}}"#,
+            r#""graceSeconds":30,"end":{"unproven":{"since":5,"waitsFor":"node n"}}"#,
+        ] {
+            reads_back::<HolderRecord>(&format!("{{{pod},{rest}}}"));
+        }
+        reads_back::<ClusterRecord>(r#"{"storeId":"s","machineBits":10,"reserved":[[0,15]]}"#);
+        reads_back::<ClusterRecord>(
+            r#"{"storeId":"s","machineBits":4,"reserved":[],"recovery":{"since":1,"distrustsUntil":2,"graceSeconds":30,"resumed":false}}"#,
+        );
+    }
+}

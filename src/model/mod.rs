@@ -1,0 +1,37 @@
+//! Every decision about a pool, as a function of pods, nodes, znodes and the time. There is no client,
+//! no runtime and no clock in here.
+//!
+//! | Question | Module |
+//! |---|---|
+//! | When may this id be freed? | [`release`] |
+//! | When may a pod start with this id? | [`grant`] |
+//! | What state is this id in? | [`lease_state`] |
+//! | Why is this pool not serving? | [`pool_state`] |
+//! | Which id is next, and for which pod? | [`allocation`], [`queue`] |
+//! | What is written next? | [`reconcile`] |
+
+pub mod allocation;
+pub mod audit;
+pub mod condition;
+pub mod config;
+pub mod conflict;
+#[cfg(test)]
+pub(crate) mod fixture;
+pub mod grant;
+pub mod lease_state;
+pub mod node;
+pub mod observations;
+pub mod operation;
+pub mod pod;
+pub mod pod_cache;
+pub mod pool_pods;
+pub mod pool_state;
+pub mod queue;
+pub mod reconcile;
+pub mod recovery;
+pub mod release;
+pub mod request;
+pub mod status;
+pub mod upkeep;
+pub mod work_queue;
+pub mod write;
