@@ -61,7 +61,8 @@ impl Ours {
     fn claims(&mut self, count: usize) -> Vec<Request> {
         let now = server_time();
         let expired = Some(Cutoff { stamped: now - 3_600_000, written: now });
-        let sources = Sources { own: true, released_before: Some(now - 5_000), new: true, expired };
+        let sources =
+            Sources { own: true, released_before: Some(now - 5_000), new: true, recent_after: None, expired };
         self.pods += count;
         let claim = |(name, note): (String, HolderRecord)| {
             let instances = vec![Instance::new(&name, true).unwrap()];

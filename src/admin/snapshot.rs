@@ -1,24 +1,19 @@
 //! Gathers what Kubernetes and ZooKeeper know of a pool.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 
 use super::Admin;
 use crate::api::slim_pod::SlimPod;
 use crate::api::{MachineIdNamespace, names};
 use crate::clock;
-use crate::kubernetes::{KubeError, Query, read_pod};
-use crate::lease::Name;
+use crate::controller::audit;
+use crate::kubernetes::Query;
 use crate::model::config::PoolConfig;
 use crate::model::observations::Snapshot;
-use crate::model::pod::{Pod, PodRef};
+use crate::model::pod::Pod;
 use crate::store::Store;
 use crate::zk::Session;
-
-const PARALLEL_READS: usize = 16;
 
 impl Admin {
     pub(super) async fn pools(&self) -> Result<Vec<MachineIdNamespace>> {
@@ -53,18 +48,9 @@ impl Admin {
         labelled.list(|pod| pods.push(Pod::of(&pod, clock::now()))).await?;
         let mut store = Store::new(session.clone(), &pool.cosid_namespace())?;
         store.refresh().await?;
-        let mut snapshot =
-            Snapshot::new(self.cluster.as_str().into(), config, store.ledger().clone(), pods, clock::now());
-
-        // A list by label does not prove that a pod is gone.
-        let records = store.ledger().holders().filter_map(|holder| holder.record_in(&self.cluster));
-        let unlisted: BTreeMap<Name, PodRef> = records
-            .filter(|record| snapshot.pods.get(&record.uid).is_none())
-            .map(|record| (record.uid.as_str().into(), record.into()))
-            .collect();
-        let reads = stream::iter(unlisted)
-            .map(async |(uid, pod)| Ok::<_, KubeError>((uid, read_pod(self.client.clone(), &pod).await?)));
-        snapshot.reads.pods = reads.buffer_unordered(PARALLEL_READS).try_collect().await?;
+        let snapshot =
+            audit::snapshot(&self.client, self.cluster.as_str().into(), config, pods, store.ledger().clone())
+                .await?;
         Ok((snapshot, store))
     }
 }

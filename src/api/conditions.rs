@@ -37,6 +37,8 @@ pub enum Reason {
     Terminating,
     Recovering,
     ZooKeeperUnavailable,
+    ClonedCluster,
+    PodWatchBroken,
     DuplicateNamespace,
     UsedByCosId5,
     InvalidSpec,
@@ -53,6 +55,7 @@ pub enum Reason {
     DuplicateId,
     ReservedIdInUse,
     PostDated,
+    AuditFailed,
     HistoryLost,
     Agreed,
     ClustersDisagree,
@@ -73,11 +76,12 @@ impl MachineIdNamespaceStatus {
         self.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True")
     }
 
-    /// The conditions that report trouble. `Exhausted` is the only one that does so by being true.
+    /// The conditions that report trouble: `Exhausted` if true, the others if false, and a deleted pool's `Ready`.
     pub fn troubles(&self) -> impl Iterator<Item = &Condition> {
         self.conditions.iter().filter(|condition| {
             let is_true = condition.status == "True";
             is_true == (condition.type_.parse() == Ok(ConditionType::Exhausted))
+                || condition.reason.parse() == Ok(Reason::Terminating)
         })
     }
 }

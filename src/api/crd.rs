@@ -72,8 +72,30 @@ fn pool() -> Value {
                 &format!("{} != 'slot'", znode("self")),
                 "must not be slot, or default to it: CosId 5 keeps its leases in /cosid/slot",
             ),
+            rule_at(
+                ".spec.env",
+                &slices_stay(),
+                "while pods use the pool, a variable must keep its bits, or an old and a new pod could give the \
+                 application the same values; only the top slice may grow. Add variables with new names, or stop all \
+                 the pool's pods first",
+            ),
         ],
     })
+}
+
+/// CEL: no variable changes its bits while the pool is in use. A slice cannot be removed either,
+/// since it could come back with other bits.
+fn slices_stay() -> String {
+    let unused =
+        ["leased", "quarantined", "waiting"].map(|count| format!("oldSelf.?status.?{count}.orValue(0) == 0"));
+    let same_bits = "has(now.bits) && now.bits.offset == was.bits.offset && (now.bits.width == was.bits.width || \
+         now.bits.width > was.bits.width && was.bits.offset + was.bits.width == oldSelf.spec.machineBits)";
+    format!(
+        "!has(oldSelf.spec.env) || {} || oldSelf.spec.env.all(was, has(was.bits) \
+         ? has(self.spec.env) && self.spec.env.exists(now, now.name == was.name && {same_bits}) \
+         : !has(self.spec.env) || !self.spec.env.exists(now, now.name == was.name && has(now.bits)))",
+        unused.join(" && ")
+    )
 }
 
 fn spec() -> Value {
@@ -101,6 +123,7 @@ fn spec() -> Value {
             "reserved": reserved(),
             "namespaceSelector": selector(),
             "env": env(),
+            "skipContainers": {"maxItems": 256, "items": {"maxLength": 63}},
         },
         "x-kubernetes-validations": [
             rule_at(

@@ -3,6 +3,7 @@
 mod conditions;
 mod count;
 mod crd;
+mod id_annotation;
 pub mod names;
 pub mod slim_pod;
 mod spec;
@@ -12,6 +13,7 @@ mod timings;
 pub use conditions::{ConditionType, Reason};
 pub use count::{InvalidCount, count};
 pub use crd::crd_yaml;
-pub use spec::{Bits, IdRange, MachineIdNamespace, MachineIdNamespaceSpec, Variable};
-pub use status::{MachineIdNamespaceStatus, QuarantinedId, Witness};
+pub use id_annotation::{Bits, IdAnnotation, IdContent};
+pub use spec::{IdRange, MachineIdNamespace, MachineIdNamespaceSpec, Variable};
+pub use status::{MachineIdNamespaceStatus, PreviousStore, QuarantinedId, Witness, WitnessDetails};
 pub use timings::{InvalidDuration, Timings};

@@ -1,15 +1,20 @@
 //! Every label, annotation, gate, condition and variable name.
 
-use super::Bits;
-
+/// What every label, annotation, gate and condition of the operator starts with.
+pub const PREFIX: &str = "machineid.dev/";
 /// The label by which a pod asks for an id. Its value is the pool's name.
 pub const POOL_LABEL: &str = "machineid.dev/namespace";
-/// The annotation by which a pod asks for several ids.
+/// The annotation by which a pod asks for several ids for each container.
 pub const COUNT: &str = "machineid.dev/count";
+/// The annotation that names the only containers that get ids, separated by commas.
+pub const CONTAINERS: &str = "machineid.dev/containers";
 /// The most ids that one pod may ask for.
 pub const MAX_COUNT: u32 = 256;
 /// The scheduling gate that holds a pod until it has its ids.
 pub const GATE: &str = "machineid.dev/lease";
+/// A second gate on a pod whose ids are shared out among containers. Release 0.1.0 would leave their
+/// variables empty, and it does not lift this gate.
+pub const CONTAINERS_GATE: &str = "machineid.dev/container-ids";
 /// The annotation and label with a pod's first id.
 pub const ID: &str = "machineid.dev/id";
 /// The annotation with all of a pod's ids, separated by commas.
@@ -30,21 +35,18 @@ pub const IDS_VARIABLE: &str = "MACHINE_IDS";
 /// The variable that holds [`NOT_BEFORE`].
 pub const NOT_BEFORE_VARIABLE: &str = "MACHINE_ID_NOT_BEFORE";
 
-/// The annotation for a slice of the id. The name spells out the slice, so a pod's own variables
-/// say what it must be given, whatever has happened to the pool's `env` since its admission.
-pub fn slice_annotation(bits: Bits) -> String {
-    format!("{SLICE_PREFIX}{}-{}", bits.offset, bits.width)
+/// Whether an annotation is one of those that the operator writes on a pod, or looks like one.
+pub fn is_written_by_operator(annotation: &str) -> bool {
+    let is_or_extends = |name: &str| {
+        annotation.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    is_or_extends(ID)
+        || is_or_extends(IDS)
+        || annotation == NOT_BEFORE
+        || annotation.starts_with(SLICE_PREFIX)
 }
 
 /// The downward-API path of an annotation.
 pub fn field_path(annotation: &str) -> String {
     format!("metadata.annotations['{annotation}']")
-}
-
-/// The slice that a downward-API path refers to, if it refers to one.
-pub fn slice_of_field_path(path: &str) -> Option<Bits> {
-    let annotation = path.strip_prefix("metadata.annotations['")?.strip_suffix("']")?;
-    let (offset, width) = annotation.strip_prefix(SLICE_PREFIX)?.split_once('-')?;
-    let bits = Bits { offset: offset.parse().ok()?, width: width.parse().ok()? };
-    (slice_annotation(bits) == annotation).then_some(bits)
 }

@@ -5,20 +5,25 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 
 use super::names;
 
-#[derive(Clone, Debug, Deserialize, kube::Resource)]
+/// No label or annotation of the operator's is longer.
+const LONGEST_VALUE: usize = 4096;
+
+#[derive(Clone, Debug, Default, Deserialize, kube::Resource)]
 #[resource(inherit = core::Pod)]
+#[serde(from = "RawPod")]
 pub struct SlimPod {
-    #[serde(deserialize_with = "without_managed_fields")]
+    /// Of the labels and annotations, it has only the operator's.
     pub metadata: ObjectMeta,
-    #[serde(default)]
     pub spec: Spec,
-    #[serde(default)]
     pub status: Status,
+    /// The field managers that last wrote the phase, and those that wrote the containers' statuses.
+    pub phase_managers: Vec<String>,
+    pub container_managers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -53,6 +58,7 @@ pub struct VariableSource {
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
     pub phase: String,
+    pub reason: Option<String>,
     pub conditions: Vec<core::PodCondition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
@@ -116,33 +122,77 @@ impl Status {
     }
 }
 
-fn without_managed_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Meta {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        creation_timestamp: Option<Time>,
-        deletion_timestamp: Option<Time>,
-        deletion_grace_period_seconds: Option<i64>,
-        labels: Option<BTreeMap<String, String>>,
-        annotations: Option<BTreeMap<String, String>>,
-        owner_references: Option<Vec<OwnerReference>>,
+#[derive(Deserialize)]
+struct RawPod {
+    metadata: RawMetadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct RawMetadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    deletion_grace_period_seconds: Option<i64>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ManagedFields {
+    manager: String,
+    fields_v1: PodFields,
+}
+
+#[derive(Default, Deserialize)]
+struct PodFields {
+    #[serde(rename = "f:status", default)]
+    status: StatusFields,
+}
+
+#[derive(Default, Deserialize)]
+struct StatusFields {
+    #[serde(rename = "f:phase")]
+    phase: Option<IgnoredAny>,
+    #[serde(rename = "f:containerStatuses")]
+    container_statuses: Option<IgnoredAny>,
+}
+
+impl From<RawPod> for SlimPod {
+    fn from(RawPod { metadata, spec, status }: RawPod) -> Self {
+        let managers_of = |field: fn(&StatusFields) -> bool| {
+            let owning = metadata.managed_fields.iter().filter(|entry| field(&entry.fields_v1.status));
+            owning.map(|entry| entry.manager.clone()).collect()
+        };
+        let phase_managers = managers_of(|fields| fields.phase.is_some());
+        let container_managers = managers_of(|fields| fields.container_statuses.is_some());
+        let only_ours = |mut map: BTreeMap<String, String>| {
+            map.retain(|key, value| key.starts_with(names::PREFIX) && value.len() <= LONGEST_VALUE);
+            map
+        };
+        let metadata = ObjectMeta {
+            name: metadata.name,
+            namespace: metadata.namespace,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            creation_timestamp: metadata.creation_timestamp,
+            deletion_timestamp: metadata.deletion_timestamp,
+            deletion_grace_period_seconds: metadata.deletion_grace_period_seconds,
+            labels: metadata.labels.map(only_ours),
+            annotations: metadata.annotations.map(only_ours),
+            owner_references: metadata.owner_references,
+            ..ObjectMeta::default()
+        };
+        Self { metadata, spec, status, phase_managers, container_managers }
     }
-    let meta = Meta::deserialize(deserializer)?;
-    Ok(ObjectMeta {
-        name: meta.name,
-        namespace: meta.namespace,
-        uid: meta.uid,
-        resource_version: meta.resource_version,
-        creation_timestamp: meta.creation_timestamp,
-        deletion_timestamp: meta.deletion_timestamp,
-        deletion_grace_period_seconds: meta.deletion_grace_period_seconds,
-        labels: meta.labels,
-        annotations: meta.annotations,
-        owner_references: meta.owner_references,
-        ..ObjectMeta::default()
-    })
 }

@@ -5,7 +5,27 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{MachineIdNamespaceStatus, names};
+use super::id_annotation::{Bits, IdContent};
+use super::names;
+use super::status::MachineIdNamespaceStatus;
+
+/// The names under which injectors add containers that make no ids.
+const PROXIES_AND_AGENTS: [&str; 14] = [
+    "istio-proxy",
+    "istio-init",
+    "istio-validation",
+    "linkerd-proxy",
+    "linkerd-init",
+    "consul-dataplane",
+    "kuma-sidecar",
+    "envoy",
+    "daprd",
+    "vault-agent",
+    "vault-agent-init",
+    "cloud-sql-proxy",
+    "otc-container",
+    "fluent-bit",
+];
 
 /// A pool of machine ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -39,6 +59,10 @@ pub struct MachineIdNamespaceSpec {
     /// Variables besides MACHINE_ID.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<Variable>,
+    /// Containers that get no id. The default lists the common proxies and agents.
+    pub skip_containers: Vec<String>,
+    /// Whether a pod may take the id of a CosId client that has not renewed it for expireAfter.
+    pub reclaim_expired: bool,
 }
 
 impl Default for MachineIdNamespaceSpec {
@@ -52,6 +76,8 @@ impl Default for MachineIdNamespaceSpec {
             reserved: Vec::new(),
             namespace_selector: None,
             env: Vec::new(),
+            skip_containers: PROXIES_AND_AGENTS.map(String::from).into(),
+            reclaim_expired: false,
         }
     }
 }
@@ -106,23 +132,9 @@ pub struct Variable {
     pub bits: Option<Bits>,
 }
 
-/// A run of an id's bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Bits {
-    /// The position of the lowest bit, from 0.
-    pub offset: u8,
-    /// How many bits.
-    pub width: u8,
-}
-
-impl Bits {
-    /// The bits of an id that the slice shows.
-    pub fn mask(self) -> u32 {
-        (((1_u64 << self.width.min(32)) - 1) << self.offset.min(32)) as u32
-    }
-
-    /// The slice's value in `id`.
-    pub fn of(self, id: u32) -> u32 {
-        (id & self.mask()).checked_shr(self.offset.into()).unwrap_or(0)
+impl Variable {
+    /// What it holds.
+    pub fn content(&self) -> IdContent {
+        self.bits.map_or(IdContent::First, IdContent::Slice)
     }
 }

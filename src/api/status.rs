@@ -62,4 +62,41 @@ pub struct Witness {
     pub issued: i64,
     /// The longest grace period of the pool's pods.
     pub grace_seconds: i64,
+    /// What release 0.1.0 does not write.
+    pub details: Option<WitnessDetails>,
+}
+
+/// More about the same write as the witness.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WitnessDetails {
+    /// The witness's zxid. If the two differ, release 0.1.0 has written since, and these details are outdated.
+    pub zxid: String,
+    /// How often this cluster's znode has been written. Unlike a zxid, it goes back with the data.
+    pub sequence: i64,
+    /// The ZooKeeper that the operator used.
+    pub address: String,
+    /// The ZooKeeper that it used before, in case the change is rolled back.
+    pub previous: Option<PreviousStore>,
+}
+
+/// The last witness of a ZooKeeper that the operator has been pointed away from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PreviousStore {
+    /// Its connect string.
+    pub address: String,
+    /// The random id in this cluster's znode there.
+    pub store_id: String,
+    /// How often that znode had been written.
+    pub sequence: i64,
+    /// No id was handed out from another ZooKeeper before this time, in epoch milliseconds.
+    pub unused_elsewhere_until: i64,
+}
+
+impl Witness {
+    /// The details, unless they are outdated.
+    pub fn current_details(&self) -> Option<&WitnessDetails> {
+        self.details.as_ref().filter(|details| details.zxid == self.zxid)
+    }
 }

@@ -1,5 +1,6 @@
 //! Leases ids to pods and takes them back. This is the I/O around the [`model`](crate::model).
 
+pub mod audit;
 mod leadership;
 mod metrics;
 mod pod_watch;
@@ -18,7 +19,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use self::leadership::Paths;
-use self::leadership::{Candidate, LeaveReason};
+use self::leadership::{Candidate, ClusterLock, LeaveReason, wait_until_allowed};
 pub use self::metrics::Metrics;
 use self::pod_watch::PodWatch;
 use self::replica::Replica;
@@ -39,6 +40,8 @@ pub struct Controller {
     pub pools: PoolCache,
     /// The replica's name in the election.
     pub name: String,
+    /// The Kubernetes namespace in which the replicas keep their Leases.
+    pub namespace: String,
     /// Where it counts.
     pub metrics: Metrics,
     /// Set, to the cause, if it stops making progress. It has then left the election for good.
@@ -55,15 +58,17 @@ impl Controller {
             .notify(|error, _| tracing::warn!("{error}; trying again"));
         let Some(cluster) = shutdown.run_until_cancelled(identify).await.transpose()? else { return Ok(()) };
 
-        let (outage_sender, outage) = watch::channel(None);
         let (leave_sender, mut leave_reasons) = mpsc::unbounded_channel();
-        let Self { client, connector, pools, name, metrics, stuck } = self;
+        let Self { client, connector, pools, name, namespace, metrics, stuck } = self;
         let paths = Paths::new(&cluster);
         let replica = Arc::new(Replica {
             pods: PodWatch::new(client.clone()),
             client,
             name,
+            namespace,
             cluster: cluster.into(),
+            zookeeper: connector.address(),
+            blocker: watch::Sender::new(None),
             pools,
             limiter: Default::default(),
             metrics,
@@ -71,15 +76,16 @@ impl Controller {
 
         // Standbys watch too, so that a pod's last event is not lost in a failover.
         let mut watches = JoinSet::new();
-        watches.spawn(pool::report_outages(replica.clone(), outage));
+        watches.spawn(pool::report_while_out_of_election(replica.clone()));
         let watcher = replica.clone();
         watches.spawn(async move { watcher.pods.run().await });
 
-        let elector = Elector::new(
-            connector,
-            paths.election(),
-            Candidate::new(replica.clone(), leave_sender, outage_sender),
-        );
+        let lock = Arc::new(ClusterLock::new(&replica));
+        if shutdown.run_until_cancelled(wait_until_allowed(&replica, &lock, &connector)).await.is_none() {
+            return Ok(());
+        }
+        let elector =
+            Elector::new(connector, paths.election(), Candidate::new(replica.clone(), lock, leave_sender));
         loop {
             elector.join(replica.name.as_bytes()).await.context("cannot join the election")?;
             let reason = tokio::select! {

@@ -1,5 +1,6 @@
 //! What the tasks of one replica share.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use super::pod_watch::PodWatch;
 use super::writers::Limiter;
 use crate::kubernetes::PoolCache;
 use crate::lease::Name;
+use crate::model::leadership::RENEW_DEADLINE;
+use crate::model::pool_state::Blocker;
 use crate::store::Fence;
 use crate::zk::Session;
 
@@ -20,7 +23,13 @@ use crate::zk::Session;
 pub struct Replica {
     pub client: Client,
     pub name: String,
+    /// The Kubernetes namespace of the operator.
+    pub namespace: String,
     pub cluster: Name,
+    /// The connect string.
+    pub zookeeper: String,
+    /// What keeps this replica from taking part in the election, while anything does.
+    pub blocker: watch::Sender<Option<Blocker>>,
     pub pods: PodWatch,
     pub pools: PoolCache,
     pub limiter: Limiter,
@@ -32,8 +41,26 @@ pub struct Term {
     pub replica: Arc<Replica>,
     pub session: Session,
     pub fence: Fence,
-    /// Whether the pod cache has caught up with a list taken in this term.
-    pub caught_up: watch::Sender<bool>,
+    /// When the cluster's Lease was last renewed.
+    pub lease_renewed: Heartbeat,
+    pub audit: watch::Sender<AuditResults>,
+}
+
+impl Term {
+    /// Whether decisions may be made. A replica that wakes from a freeze must not act on the way out.
+    pub fn may_act(&self) -> bool {
+        self.replica.pods.is_synced()
+            && self.lease_renewed.age() < Duration::from_millis(RENEW_DEADLINE as u64)
+    }
+}
+
+/// What the audit tells the pools' workers.
+#[derive(Default)]
+pub struct AuditResults {
+    /// The pools whose workers must start anew.
+    pub to_rebuild: BTreeSet<String>,
+    /// By pool, what that did not mend.
+    pub findings: BTreeMap<String, Vec<String>>,
 }
 
 /// When a task last showed that it makes progress. Clones share it.
@@ -46,7 +73,11 @@ impl Heartbeat {
     }
 
     pub fn beat(&self) {
-        *self.0.lock() = Instant::now();
+        self.beat_at(Instant::now());
+    }
+
+    pub fn beat_at(&self, moment: Instant) {
+        *self.0.lock() = moment;
     }
 
     pub fn age(&self) -> Duration {

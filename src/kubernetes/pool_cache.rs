@@ -87,6 +87,7 @@ impl PoolCache {
         self.0.send_replace(listed);
         let apply = |change| {
             self.0.send_modify(|pools| match change {
+                Change::Connected => {}
                 Change::Applied(pool) => pools.apply(pool),
                 Change::Deleted(pool) => pools.remove(&pool.name_any()),
             });

@@ -21,11 +21,13 @@ const WATCH_TIME: Duration = Duration::from_secs(240);
 const MARGIN: Duration = Duration::from_secs(5);
 const GONE: u16 = 410;
 
-/// What happened to an object.
+/// What a watch reports.
 pub enum Change<K> {
-    /// It was added or changed.
+    /// The API server has accepted the watch.
+    Connected,
+    /// An object was added or changed.
     Applied(K),
-    /// It was deleted, or no longer matches. This is its last version.
+    /// An object was deleted, or no longer matches. This is its last version.
     Deleted(K),
 }
 
@@ -59,6 +61,7 @@ impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Send + 'static> 
         let request = request.map_err(|error| failed(kube::Error::BuildRequest(error)))?;
         let events = call("watch", K::plural(&()), self.client.request_events::<K>(request)).await?;
         let mut events = pin!(events);
+        each(Change::Connected);
         while let Some(event) = events.next().await.transpose().map_err(failed)? {
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {

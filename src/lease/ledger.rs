@@ -276,8 +276,8 @@ impl Ledger {
     }
 
     /// The ids released at `from` or later, the longest released first.
-    pub fn released_since(&self, from: Millis) -> impl Iterator<Item = u32> {
-        self.released_by_stamp.range((from, 0)..).map(|(_, id)| *id)
+    pub fn released_since(&self, from: Millis) -> impl Iterator<Item = StampedId> {
+        self.released_by_stamp.range((from, 0)..).map(|&(stamp, id)| StampedId { id, stamp })
     }
 
     /// Whether `release` is one that [`Self::mark_rested`] was told of.

@@ -20,6 +20,12 @@ pub struct HolderRecord {
     /// The pod's node, once it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// Since when the id is the pod's. Release 0.1.0 does not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Millis>,
+    /// The API server has forgotten a node that the pod was on, so the pod may run on any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rebound: bool,
     /// The longest grace period seen on the pod.
     pub grace_seconds: u32,
     /// The StatefulSet that the id is kept for when the pod ends.
@@ -64,6 +70,9 @@ pub enum PodEnd {
 pub struct ClusterRecord {
     /// Random, and new after each loss of history.
     pub store_id: String,
+    /// How often the record has been written. Release 0.1.0 does not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<i64>,
     /// The width of the cluster's ids.
     pub machine_bits: u8,
     /// The ids that the cluster reserves.
@@ -75,7 +84,7 @@ pub struct ClusterRecord {
 }
 
 /// A cluster's recovery from lost history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Recovery {
     /// When the loss was noticed.
@@ -86,6 +95,9 @@ pub struct Recovery {
     pub grace_seconds: u32,
     /// Whether the pause is over.
     pub resumed: bool,
+    /// The pause lasts only until the running pods are on record, because nobody else has lost anything.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
 }
 
 mod ranges_as_pairs {

@@ -1,7 +1,7 @@
 //! Which ids are free, and in which order they are handed out.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::config::{PoolConfig, join_ranges};
 use crate::clock::Millis;
@@ -9,6 +9,10 @@ use crate::lease::{Dir, Holder, HolderKind, Ledger, Name};
 
 /// A stamp further ahead than this is no matter of clock skew, but of a broken clock.
 pub const FAR_AHEAD: Millis = 2 * 60 * 60 * 1000;
+
+const ANY_TIME: RangeInclusive<Millis> = Millis::MIN..=Millis::MAX;
+/// An id that has rested this long is safe on a node whose clock is far behind, too.
+const LONG_REST: Millis = 10 * 60 * 1000;
 
 /// Where a claim may find an id. It tries them in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,6 +23,8 @@ pub struct Sources {
     pub released_before: Option<Millis>,
     /// Ids never handed out.
     pub new: bool,
+    /// Ids released after this moment come after the new ones, not before.
+    pub recent_after: Option<Millis>,
     /// Leases that are not stable and have expired.
     pub expired: Option<Cutoff>,
 }
@@ -30,7 +36,9 @@ impl Sources {
             own: true,
             released_before: Some(now - config.reuse_delay),
             new: true,
-            expired: Some(Cutoff::of(config, now)),
+            recent_after: Some(now - LONG_REST),
+            // A CosId client whose guarder is off never renews, and never stops.
+            expired: config.reclaim_expired.then(|| Cutoff::of(config, now)),
         }
     }
 }
@@ -70,21 +78,26 @@ pub enum Source {
 
 /// The ids up to `max` that `sources` allow, in the order in which claims take them.
 pub fn candidates(ledger: &Ledger, sources: Sources, max: u32) -> impl Iterator<Item = Source> {
-    let released = sources
-        .released_before
-        .into_iter()
-        .flat_map(move |before| free_released(ledger, max).filter(move |id| has_rested(ledger, *id, before)));
+    let released = move |stamps: RangeInclusive<Millis>| {
+        let rested = move |before| {
+            free_released(ledger, stamps.clone(), max).filter(move |id| has_rested(ledger, *id, before))
+        };
+        sources.released_before.into_iter().flat_map(rested).map(Source::Released)
+    };
+    let long_rested = released(Millis::MIN..=sources.recent_after.unwrap_or(Millis::MAX));
+    let recent = sources.recent_after.into_iter().flat_map(move |after| released(after + 1..=Millis::MAX));
     let next = ledger.issued().filter(|_| sources.new);
     let new = next.into_iter().flat_map(move |next| next..=max).filter(|id| is_unused(ledger, *id));
     let expired = sources.expired.into_iter().flat_map(move |cutoff| expired(ledger, sources, cutoff, max));
-    released.map(Source::Released).chain(new.map(Source::New)).chain(expired)
+    long_rested.chain(new.map(Source::New)).chain(recent).chain(expired)
 }
 
 fn expired(ledger: &Ledger, sources: Sources, cutoff: Cutoff, max: u32) -> impl Iterator<Item = Source> {
     // An id that only has to rest is better than one whose holder might wake up.
     let one_is_resting = sources.released_before.is_some_and(|before| {
         let soon = before.saturating_add(FAR_AHEAD);
-        free_released(ledger, max).any(|id| !has_rested(ledger, id, before) && has_rested(ledger, id, soon))
+        free_released(ledger, ANY_TIME, max)
+            .any(|id| !has_rested(ledger, id, before) && has_rested(ledger, id, soon))
     });
     let allowed = distrusted_until(ledger).is_none() && !one_is_resting;
     let ids = ledger.held_ids().take_while(move |id| allowed && *id <= max);
@@ -96,7 +109,7 @@ fn expired(ledger: &Ledger, sources: Sources, cutoff: Cutoff, max: u32) -> impl 
 
 /// How many ids up to `max` are released or were never handed out, and may be claimed.
 pub fn available(ledger: &Ledger, max: u32) -> u64 {
-    let released = free_released(ledger, max).count() as u64;
+    let released = free_released(ledger, ANY_TIME, max).count() as u64;
     let Some(next) = ledger.issued().filter(|next| *next <= max) else { return released };
     let in_malformed = ledger.malformed().values().flat_map(|node| node.ids.iter().copied());
     let in_a_znode = ledger.held_ids().chain(ledger.released().keys().copied()).chain(in_malformed);
@@ -152,14 +165,44 @@ fn is_withheld(ledger: &Ledger, id: u32) -> bool {
     ledger.is_reserved(id) || ledger.malformed().values().any(|node| node.ids.contains(&id))
 }
 
-fn free_released(ledger: &Ledger, max: u32) -> impl Iterator<Item = u32> {
+fn free_released(ledger: &Ledger, stamps: RangeInclusive<Millis>, max: u32) -> impl Iterator<Item = u32> {
     let trusted_from = distrusted_until(ledger).map_or(Millis::MIN, |until| until.saturating_add(1));
     ledger
-        .released_since(trusted_from)
+        .released_since(trusted_from.max(*stamps.start()))
+        .take_while(move |released| released.stamp <= *stamps.end())
+        .map(|released| released.id)
         .filter(move |id| *id <= max && ledger.holders_of(*id).next().is_none() && !is_withheld(ledger, *id))
 }
 
 fn has_rested(ledger: &Ledger, id: u32, before: Millis) -> bool {
     let Some(node) = ledger.released().get(&id) else { return false };
     ledger.is_marked_rested(node.value) || node.value.stamp.max(node.mtime) <= before
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lease::Key;
+    use crate::model::fixture::*;
+
+    #[test]
+    fn long_rested_ids_come_first_then_new_ones_then_the_longest_rested() {
+        let mut snapshot = pool().znode(Key::counter(), [0, 0, 0, 5], 0).lease("lapsed", 4, LONG_AGO);
+        for (id, rest) in [(0, REUSE_DELAY), (1, LONG_REST - 1), (2, LONG_REST), (3, LONG_REST + 1)] {
+            snapshot = snapshot.znode(Key::released(id), format!("{id}|{}", NOW - rest), NOW - rest);
+        }
+        let order = |config: &PoolConfig| {
+            candidates(&snapshot.ledger, Sources::of(config, NOW), 5).collect::<Vec<_>>()
+        };
+        let mut expected = vec![
+            Source::Released(3),
+            Source::Released(2),
+            Source::New(5),
+            Source::Released(1),
+            Source::Released(0),
+        ];
+        assert_eq!(order(&snapshot.config), expected);
+        expected.push(Source::Expired("lapsed".into()));
+        assert_eq!(order(&PoolConfig { reclaim_expired: true, ..snapshot.config.clone() }), expected);
+    }
 }

@@ -101,6 +101,13 @@ impl Suspicions {
         Self { findings, lost: allocation::missing(ledger, seen.config.max_id()) }
     }
 
+    /// Only what takes the pods to see. The pool's status shows the rest from the znodes alone.
+    pub fn about_pods(mut self) -> Self {
+        self.findings
+            .retain(|finding| matches!(finding.problem, Problem::UnrecordedId | Problem::OrphanedLease));
+        Self { findings: self.findings, lost: Vec::new() }
+    }
+
     /// Whether all is well.
     pub fn is_empty(&self) -> bool {
         self.findings.is_empty() && self.lost.is_empty()

@@ -22,6 +22,8 @@ pub struct PoolConfig {
     pub reuse_delay: Millis,
     /// The reserved ranges, in order, with neighbours joined.
     pub reserved: Vec<IdRange>,
+    /// Whether a CosId client's lapsed lease may be taken.
+    pub reclaim_expired: bool,
     /// Whether the pool is being deleted.
     pub terminating: bool,
 }
@@ -38,6 +40,7 @@ impl PoolConfig {
             quarantine: millis(timings.quarantine),
             reuse_delay: millis(timings.reuse_delay),
             reserved: join_ranges(pool.spec.reserved.clone()),
+            reclaim_expired: pool.spec.reclaim_expired,
             terminating: pool.is_terminating(),
         })
     }

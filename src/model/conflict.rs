@@ -9,7 +9,8 @@ use super::pod::Pod;
 use super::request::{Request, Restore};
 use super::write::{Event, Write};
 use crate::api::Reason;
-use crate::lease::{Holder, HolderKind, HolderRecord, Instance};
+use crate::clock::Millis;
+use crate::lease::{Holder, HolderKind, HolderRecord, Instance, PodEnd};
 
 /// How one such id is settled.
 pub struct Resolution {
@@ -75,21 +76,40 @@ impl IdInUse<'_> {
     }
 
     fn shows_life(&self, rival: &Holder, seen: &Observations) -> bool {
+        // A pod that got the id after this one can only have vanished in a restore of etcd, and may still run.
+        let came_later =
+            |theirs: &HolderRecord| theirs.since.is_some_and(|since| since > self.pod.not_before);
         if let Some(theirs) = rival.record_in(seen.cluster) {
-            return matches!(seen.pod_status(&theirs.uid, theirs.end.as_ref()), PodStatus::Live(_))
-                && seen.versions_of(&theirs.uid).any(|other| other.ids.contains(&rival.id));
+            return match seen.pod_status(&theirs.uid, Some(theirs)) {
+                PodStatus::Live(_) => {
+                    seen.versions_of(&theirs.uid).any(|other| other.ids.contains(&rival.id))
+                }
+                PodStatus::Unproven { .. } | PodStatus::Unknown => came_later(theirs),
+                PodStatus::Stopped { .. } => false,
+            };
         }
-        // A lease from before this pod's is a predecessor's, brought back by a restore.
-        if rival.renewed_at() <= self.pod.not_before {
+        if self.is_predecessor(rival, seen) {
             return false;
         }
         match rival.kind {
-            HolderKind::Pod(theirs) => theirs.end.is_none(),
+            HolderKind::Pod(theirs) => match theirs.end {
+                None => true,
+                Some(PodEnd::Unproven { .. }) => came_later(theirs),
+                Some(PodEnd::Stopped { .. }) => false,
+            },
             HolderKind::Reservation => false,
             HolderKind::CosIdClient | HolderKind::Unknown => {
-                rival.renewed_at() > seen.now - seen.config.expire_after
+                !seen.config.reclaim_expired || rival.renewed_at() > seen.now - seen.config.expire_after
             }
         }
+    }
+
+    /// Whether a lease is from before this pod's, and was brought back by a restore of ZooKeeper.
+    fn is_predecessor(&self, rival: &Holder, seen: &Observations) -> bool {
+        // Writing a dump back gives every znode a new modification time.
+        let recovery = seen.ledger.clusters().get(seen.cluster).and_then(|record| record.value.recovery);
+        let restored_by = recovery.map_or(Millis::MIN, |recovery| recovery.distrusts_until);
+        rival.stamp <= self.pod.not_before && rival.mtime <= self.pod.not_before.max(restored_by)
     }
 
     /// Whether a live rival keeps the id.
@@ -99,7 +119,7 @@ impl IdInUse<'_> {
         }
         match rival.record_in(seen.cluster) {
             // Both are on record, so the UID breaks the tie.
-            Some(theirs) if self.own.is_some() => *theirs.uid < *self.pod.uid,
+            Some(theirs) if self.own.is_some() && theirs.end.is_none() => *theirs.uid < *self.pod.uid,
             _ => true,
         }
     }
@@ -114,8 +134,9 @@ impl IdInUse<'_> {
              that; check its data.",
             self.id, seen.config.name,
         );
-        let rival_is_confirmed =
-            rival.record_in(seen.cluster).is_none_or(|theirs| seen.has_fresh_read(&theirs.uid));
+        let rival_is_confirmed = rival
+            .record_in(seen.cluster)
+            .is_none_or(|theirs| theirs.end.is_some() || seen.has_fresh_read(&theirs.uid));
         Conflict {
             condition: Condition::new_false(Reason::Conflict, message),
             confirmed: stored.is_some_and(|record| record.yields) && rival_is_confirmed,

@@ -27,6 +27,7 @@ pub fn pool() -> Snapshot {
         quarantine: QUARANTINE,
         reuse_delay: REUSE_DELAY,
         reserved: Vec::new(),
+        reclaim_expired: false,
         terminating: false,
     };
     let mut ledger = Ledger::new(Layout::new("orders").unwrap());
@@ -41,6 +42,7 @@ pub fn running(name: &str, ids: &[u32]) -> Pod {
         namespace: "shop".into(),
         name: name.into(),
         count: ids.len() as u32,
+        per_container: ids.len() as u32,
         ids: ids.to_vec(),
         node: Some("a".into()),
         grace_seconds: GRACE_SECONDS,
@@ -67,7 +69,7 @@ pub fn unproven(since: Millis) -> Option<PodEnd> {
 }
 
 pub fn recovering() -> ClusterRecord {
-    let recovery = Recovery { since: 0, distrusts_until: 0, grace_seconds: 0, resumed: true };
+    let recovery = Recovery { resumed: true, ..Recovery::default() };
     ClusterRecord { recovery: Some(recovery), ..ClusterRecord::default() }
 }
 

@@ -56,7 +56,7 @@ impl LeaseState {
     }
 
     fn of_own_pod(holder: &Holder, record: &HolderRecord, seen: &Observations) -> Self {
-        match seen.pod_status(&record.uid, record.end.as_ref()) {
+        match seen.pod_status(&record.uid, Some(record)) {
             PodStatus::Live(pod) if pod.gated => Self::Claimed,
             PodStatus::Live(_) => Self::Active,
             PodStatus::Unknown => Self::Unconfirmed,

@@ -18,6 +18,7 @@ pub mod conflict;
 #[cfg(test)]
 pub(crate) mod fixture;
 pub mod grant;
+pub mod leadership;
 pub mod lease_state;
 pub mod node;
 pub mod observations;

@@ -23,6 +23,12 @@ pub struct PodRead {
     pub pod: Option<Pod>,
 }
 
+impl PodRead {
+    fn shows_live(&self) -> bool {
+        self.pod.as_ref().is_some_and(Pod::is_live)
+    }
+}
+
 /// The pods that a StatefulSet wants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StatefulSet {
@@ -77,29 +83,33 @@ pub enum PodStatus<'a> {
 }
 
 impl<'a> Observations<'a> {
-    /// What has become of a pod whose holder record says `recorded`.
-    pub fn pod_status(&self, uid: &str, recorded: Option<&PodEnd>) -> PodStatus<'a> {
-        let quarantined_since = match recorded {
+    /// What has become of a pod. What the API server shows now beats what its holder record remembers.
+    pub fn pod_status(&self, uid: &str, record: Option<&HolderRecord>) -> PodStatus<'a> {
+        let cached = self.pods.get(uid);
+        let read = self.current_read(uid);
+        let read_says_ended = read.is_some_and(|read| !read.shows_live());
+        if let Some(cached) = cached.filter(|cached| cached.is_live() && !read_says_ended) {
+            return PodStatus::Live(&cached.pod);
+        }
+        let quarantined_since = match record.and_then(|record| record.end.as_ref()) {
             Some(PodEnd::Stopped { at }) => return PodStatus::Stopped { at: *at },
             Some(PodEnd::Unproven { since, .. }) => Some(*since),
             None => None,
         };
-        let read = self.reads.pods.get(uid);
         let mut is_gone = read.is_some_and(|read| read.pod.is_none());
         for pod in self.versions_of(uid) {
+            // A report from one node says nothing of another that the API server has forgotten.
+            let ran_elsewhere =
+                record.is_some_and(|it| it.rebound || (it.node.is_some() && it.node != pod.node));
             match pod.liveness {
-                Liveness::NeverRan => return PodStatus::Stopped { at: 0 },
-                Liveness::Stopped { at } => return PodStatus::Stopped { at },
-                Liveness::Unproven => is_gone = true,
                 Liveness::Live => {}
+                Liveness::NeverRan if !ran_elsewhere => return PodStatus::Stopped { at: 0 },
+                Liveness::Stopped { at } if !ran_elsewhere => return PodStatus::Stopped { at },
+                _ => is_gone = true,
             }
         }
         if is_gone {
             return PodStatus::Unproven { since: quarantined_since.unwrap_or(self.now) };
-        }
-        let cached = self.pods.get(uid);
-        if let Some(cached) = cached.filter(|cached| cached.removed_at.is_none()) {
-            return PodStatus::Live(&cached.pod);
         }
         // A pod that a later read still finds has only lost its label.
         let removed_at = cached.and_then(|cached| cached.removed_at).unwrap_or(Millis::MIN);
@@ -109,9 +119,22 @@ impl<'a> Observations<'a> {
         quarantined_since.map_or(PodStatus::Unknown, |since| PodStatus::Unproven { since })
     }
 
+    /// The last live read of a pod, unless it found the pod ended and the watch has since shown it live.
+    fn current_read(&self, uid: &str) -> Option<&'a PodRead> {
+        let read = self.reads.pods.get(uid)?;
+        let is_live_since =
+            self.pods.get(uid).is_some_and(|cached| cached.is_live() && cached.updated_at > read.started);
+        (read.shows_live() || !is_live_since).then_some(read)
+    }
+
+    /// The pod as a live read has just shown it.
+    pub fn freshly_read(&self, uid: &str) -> Option<&'a Pod> {
+        self.current_read(uid).filter(|_| self.has_fresh_read(uid))?.pod.as_ref()
+    }
+
     /// The last versions of a pod: the cache's and a live read's.
     pub fn versions_of(&self, uid: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        let read = self.reads.pods.get(uid).and_then(|read| read.pod.as_ref());
+        let read = self.current_read(uid).and_then(|read| read.pod.as_ref());
         self.pods.get(uid).map(|cached| &cached.pod).into_iter().chain(read)
     }
 
@@ -129,7 +152,7 @@ impl<'a> Observations<'a> {
 
     /// Whether the API server itself has just told what became of a pod.
     pub fn has_fresh_read(&self, uid: &str) -> bool {
-        self.reads.pods.get(uid).is_some_and(|read| self.now - read.started <= FRESH_FOR)
+        self.current_read(uid).is_some_and(|read| self.now - read.started <= FRESH_FOR)
     }
 
     /// `stored`, with the node and the grace period of the pod's last versions.

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::condition::Condition;
 use crate::api::slim_pod::SlimPod;
-use crate::api::{self, Bits, names};
+use crate::api::{self, IdAnnotation, IdContent, names};
 use crate::clock::Millis;
 use crate::lease::{HolderRecord, Name};
 
@@ -31,10 +31,12 @@ pub struct Pod {
     pub gated: bool,
     /// The gates of others.
     pub other_gates: Vec<String>,
-    /// How many ids it wants.
+    /// How many ids it wants in all.
     pub count: u32,
-    /// The slices of the id that its variables refer to.
-    pub slices: Vec<Bits>,
+    /// How many of them each container gets.
+    pub per_container: u32,
+    /// The annotations that its variables refer to, while it is gated.
+    pub references: Vec<IdAnnotation>,
     /// The ids that it runs with, in order.
     pub ids: Vec<u32>,
     /// Since when they are its own.
@@ -59,7 +61,7 @@ pub enum Liveness {
     /// It runs, or may yet.
     #[default]
     Live,
-    /// It is being deleted and has no node, so it never ran and never will.
+    /// It has no node, and is being deleted or has failed. It never ran and never will.
     NeverRan,
     /// Its kubelet has reported that every container has stopped for good.
     Stopped {
@@ -74,7 +76,12 @@ impl Pod {
     /// What `pod`, which was received at `now`, shows.
     pub fn of(pod: &SlimPod, now: Millis) -> Self {
         let gates = || pod.spec.scheduling_gates.iter().map(|gate| &gate.name);
-        let gated = gates().any(|name| name == names::GATE);
+        let is_ours = |gate: &String| gate == names::GATE || gate == names::CONTAINERS_GATE;
+        let gated = gates().any(is_ours);
+        let references = references(pod);
+        let containers = references.iter().filter_map(|reference| reference.container).max().unwrap_or(0) + 1;
+        // Admission refuses a bad count, and the policies keep it from changing.
+        let per_container = api::count(pod.annotation(names::COUNT)).unwrap_or(1);
         let grace = pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
         let grace = grace.max(pod.metadata.deletion_grace_period_seconds.unwrap_or(0));
         Self {
@@ -84,10 +91,10 @@ impl Pod {
             version: pod.resource_version().unwrap_or_default(),
             created: pod.creation_timestamp().map_or(now, |time| time.0.as_millisecond()),
             gated,
-            other_gates: gates().filter(|name| *name != names::GATE).cloned().collect(),
-            // Admission refuses a bad count, and the policies keep it from changing.
-            count: api::count(pod.annotation(names::COUNT)).unwrap_or(1),
-            slices: slices(pod),
+            other_gates: gates().filter(|gate| !is_ours(gate)).cloned().collect(),
+            count: per_container * containers,
+            per_container,
+            references: if gated { references } else { Vec::new() },
             ids: if gated { Vec::new() } else { ids(pod) },
             not_before: pod.annotation(names::NOT_BEFORE).and_then(|time| time.parse().ok()).unwrap_or(0),
             node: pod.node().map(str::to_owned),
@@ -107,23 +114,41 @@ impl Pod {
     /// The highest id up to `max` that the pod's slices can tell from all others. A pool may have
     /// grown since the pod was admitted.
     pub fn highest_id(&self, max: u32) -> u32 {
-        let covered = self.slices.iter().fold(0, |mask, bits| mask | bits.mask()).trailing_ones();
-        if self.slices.is_empty() || covered >= 31 { max } else { max.min((1 << covered) - 1) }
+        let mut mask = 0;
+        for reference in &self.references {
+            if let IdContent::Slice(bits) = reference.content {
+                mask |= bits.mask();
+            }
+        }
+        let covered = mask.trailing_ones();
+        if mask == 0 || covered >= 31 { max } else { max.min((1 << covered) - 1) }
     }
 
     /// The holder record for this pod, keeping what `stored` knows and the pod no longer shows.
     pub fn holder_record(&self, cluster: &str, stored: Option<&HolderRecord>) -> HolderRecord {
+        let stored_node = stored.and_then(|record| record.node.as_ref());
+        let has_moved = stored_node.zip(self.node.as_ref()).is_some_and(|(before, now)| before != now);
+        let rebound = has_moved || stored.is_some_and(|record| record.rebound);
         HolderRecord {
             cluster: cluster.to_owned(),
             namespace: self.namespace.clone(),
             pod: self.name.clone(),
             uid: self.uid.to_string(),
-            node: self.node.clone().or_else(|| stored?.node.clone()),
+            node: stored_node.or(self.node.as_ref()).filter(|_| !rebound).cloned(),
+            since: stored
+                .and_then(|record| record.since)
+                .or(Some(self.not_before).filter(|since| *since > 0)),
+            rebound,
             grace_seconds: self.grace_seconds.max(stored.map_or(0, |record| record.grace_seconds)),
             stateful_set: self.stateful_set.clone(),
             yields: stored.is_some_and(|record| record.yields),
             end: None,
         }
+    }
+
+    /// The holder record for ids that this pod gets at `now`.
+    pub fn new_holder_record(&self, cluster: &str, now: Millis) -> HolderRecord {
+        HolderRecord { since: Some(now), ..self.holder_record(cluster, None) }
     }
 }
 
@@ -137,7 +162,10 @@ fn liveness(pod: &SlimPod, now: Millis) -> Liveness {
     if !matches!(status.phase.as_str(), "Succeeded" | "Failed") {
         return Liveness::Live;
     }
-    if status.conditions.iter().any(|condition| condition.reason.as_deref() == Some("DeletionByPodGC")) {
+    if pod.node().is_none() {
+        return Liveness::NeverRan;
+    }
+    if !kubelet_wrote_phase(pod) {
         return Liveness::Unproven;
     }
     if status.containers().any(|container| container.state.running.is_some()) {
@@ -149,6 +177,22 @@ fn liveness(pod: &SlimPod, now: Millis) -> Liveness {
     Liveness::Stopped { at: finished.map(|time| time.0.as_millisecond() + 1000).fold(now, Millis::max) }
 }
 
+/// The pod garbage collector fails pods whose containers may still run, and so can anyone who may
+/// write a status. Distributions give the kubelet other names, so it is known by what it writes.
+fn kubelet_wrote_phase(pod: &SlimPod) -> bool {
+    let status = &pod.status;
+    let is_collected =
+        status.conditions.iter().any(|condition| condition.reason.as_deref() == Some("DeletionByPodGC"))
+            || pod.phase_managers.iter().any(|manager| manager == "kube-controller-manager");
+    let by_whoever_reports_containers = if status.container_statuses.is_empty() {
+        // A kubelet that rejects a pod gives a reason, and no container's status.
+        status.reason.is_some() || pod.phase_managers.iter().any(|manager| manager == "kubelet")
+    } else {
+        pod.phase_managers.iter().all(|manager| pod.container_managers.contains(manager))
+    };
+    !is_collected && by_whoever_reports_containers
+}
+
 fn ids(pod: &SlimPod) -> Vec<u32> {
     let annotations = [names::ID, names::IDS].into_iter().filter_map(|name| pod.annotation(name));
     let numbers = annotations.flat_map(|ids| ids.split(',')).filter_map(|id| id.trim().parse::<i32>().ok());
@@ -156,9 +200,9 @@ fn ids(pod: &SlimPod) -> Vec<u32> {
     ids.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-fn slices(pod: &SlimPod) -> Vec<Bits> {
-    let slices = pod.field_paths().filter_map(names::slice_of_field_path);
-    slices.collect::<BTreeSet<_>>().into_iter().collect()
+fn references(pod: &SlimPod) -> Vec<IdAnnotation> {
+    let references = pod.field_paths().filter_map(IdAnnotation::of_field_path);
+    references.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn stateful_set(pod: &SlimPod) -> Option<String> {
@@ -247,14 +291,39 @@ mod tests {
         for (status, liveness) in [
             (json!({"phase": "Running", "containerStatuses": early}), Liveness::Live),
             (json!({"phase": "Failed", "containerStatuses": running}), Liveness::Live),
-            (json!({"phase": "Failed", "initContainerStatuses": running}), Liveness::Live),
-            (json!({"phase": "Succeeded", "ephemeralContainerStatuses": running}), Liveness::Live),
+            (
+                json!({"phase": "Failed", "containerStatuses": early, "initContainerStatuses": running}),
+                Liveness::Live,
+            ),
+            (
+                json!({"phase": "Succeeded", "containerStatuses": early, "ephemeralContainerStatuses": running}),
+                Liveness::Live,
+            ),
             (json!({"phase": "Failed", "conditions": collected}), Liveness::Unproven),
-            (json!({"phase": "Failed"}), Liveness::Stopped { at: NOW }),
+            (json!({"phase": "Failed"}), Liveness::Unproven),
+            (json!({"phase": "Failed", "reason": "OutOfcpu"}), Liveness::Stopped { at: NOW }),
             (json!({"phase": "Succeeded", "containerStatuses": early}), Liveness::Stopped { at: NOW }),
             (json!({"phase": "Succeeded", "containerStatuses": late}), Liveness::Stopped { at: 301_000 }),
         ] {
             assert_eq!(observed(json!({"status": status})).liveness, liveness, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_final_phase_counts_only_from_whoever_reports_the_containers() {
+        let stopped = Liveness::Stopped { at: NOW };
+        for (phase_by, containers_by, liveness) in [
+            ("kubelet", "kubelet", stopped),
+            ("k3s", "k3s", stopped),
+            ("kube-controller-manager", "kubelet", Liveness::Unproven),
+            ("kubectl-patch", "kubelet", Liveness::Unproven),
+        ] {
+            let owns =
+                |manager, field: &str| json!({"manager": manager, "fieldsV1": {"f:status": {field: {}}}});
+            let managed = [owns(phase_by, "f:phase"), owns(containers_by, "f:containerStatuses")];
+            let status = json!({"phase": "Failed", "containerStatuses": terminated("1970-01-01T00:00:10Z")});
+            let pod = observed(json!({"metadata": {"managedFields": managed}, "status": status}));
+            assert_eq!(pod.liveness, liveness, "{phase_by}");
         }
     }
 
@@ -280,8 +349,9 @@ mod tests {
 
     #[test]
     fn slices_limit_the_id_after_the_pool_has_grown() {
-        let slices = vec![Bits { offset: 0, width: 5 }, Bits { offset: 5, width: 5 }];
-        assert_eq!(Pod { slices, ..Pod::default() }.highest_id(4095), 1023);
+        let slice = |name| IdAnnotation::parse(name).unwrap();
+        let references = vec![slice("machineid.dev/bits-0-5"), slice("machineid.dev/bits-5-5")];
+        assert_eq!(Pod { references, ..Pod::default() }.highest_id(4095), 1023);
         assert_eq!(Pod::default().highest_id(4095), 4095);
     }
 }

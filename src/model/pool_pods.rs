@@ -18,10 +18,19 @@ pub struct CachedPod {
     pub pod: Pod,
     /// When it was first seen.
     pub first_seen: Millis,
+    /// When the watch last showed it.
+    pub updated_at: Millis,
     /// Its place among the pods created in the same second.
     pub arrival: u64,
     /// When it left the watch. That is no proof that it is gone.
     pub removed_at: Option<Millis>,
+}
+
+impl CachedPod {
+    /// Whether the watch shows it, and it runs or may yet.
+    pub fn is_live(&self) -> bool {
+        self.removed_at.is_none() && self.pod.is_live()
+    }
 }
 
 #[derive(Debug)]
@@ -35,6 +44,8 @@ struct Removal {
 pub struct PoolPods {
     pods: BTreeMap<Name, Box<CachedPod>>,
     stateful_by_name: BTreeMap<NamespacedName, Name>,
+    /// The ids that present, live pods show.
+    ids_in_use: BTreeSet<(u32, Name)>,
     removals: VecDeque<Removal>,
     changed: BTreeSet<Name>,
     arrivals: u64,
@@ -53,16 +64,26 @@ impl PoolPods {
                 self.remove(&predecessor, now);
             }
         }
+        self.forget_ids(&uid);
+        if pod.is_live() {
+            self.ids_in_use.extend(pod.ids.iter().map(|id| (*id, uid.clone())));
+        }
         if let Some(cached) = self.pods.get_mut(&uid) {
             pod.grace_seconds = pod.grace_seconds.max(cached.pod.grace_seconds);
-            if matches!(cached.pod.liveness, Liveness::Stopped { .. } | Liveness::NeverRan) {
+            // The first report of a stop dates it. But a restored etcd can bring a pod back to life.
+            if matches!(cached.pod.liveness, Liveness::Stopped { .. })
+                && !pod.is_live()
+                && pod.node == cached.pod.node
+            {
                 pod.liveness = cached.pod.liveness;
             }
             cached.pod = pod;
+            cached.updated_at = now;
             cached.removed_at = None;
         } else {
             self.arrivals += 1;
-            let cached = CachedPod { pod, first_seen: now, arrival: self.arrivals, removed_at: None };
+            let cached =
+                CachedPod { pod, first_seen: now, updated_at: now, arrival: self.arrivals, removed_at: None };
             self.pods.insert(uid.clone(), Box::new(cached));
         }
         self.changed.insert(uid);
@@ -70,6 +91,7 @@ impl PoolPods {
 
     /// Notes that the watch no longer shows a pod.
     pub fn remove(&mut self, uid: &Name, now: Millis) {
+        self.forget_ids(uid);
         let Some(cached) = self.pods.get_mut(uid).filter(|cached| cached.removed_at.is_none()) else {
             return;
         };
@@ -81,6 +103,18 @@ impl PoolPods {
         self.removals.push_back(Removal { uid: uid.clone(), at: now });
         self.changed.insert(uid.clone());
         self.forget_old(now);
+    }
+
+    fn forget_ids(&mut self, uid: &Name) {
+        for id in self.pods.get(uid).iter().flat_map(|cached| &cached.pod.ids) {
+            self.ids_in_use.remove(&(*id, uid.clone()));
+        }
+    }
+
+    /// The UIDs of the present, live pods that show `id`.
+    pub fn users_of(&self, id: u32) -> impl Iterator<Item = &Name> {
+        let from = self.ids_in_use.range((id, Name::default())..);
+        from.take_while(move |(shown, _)| *shown == id).map(|(_, uid)| uid)
     }
 
     /// Forgets the pods that left the watch longest ago.

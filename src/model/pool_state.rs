@@ -49,6 +49,12 @@ pub enum Blocker {
     ZooKeeperUnavailable {
         cause: String,
     },
+    /// Another cluster with this one's UID uses the same ZooKeeper.
+    ClonedCluster {
+        message: String,
+    },
+    /// Without the watch, a pod could be running with any id.
+    PodWatchBroken,
     MalformedCounter {
         path: String,
     },
@@ -84,7 +90,8 @@ impl PoolState {
         let recovery = seen.ledger.clusters().get(seen.cluster).and_then(|record| record.value.recovery);
         if let Some(recovery) = recovery.filter(|recovery| !recovery.resumed) {
             // A CosId client that has lost its lease stops within `expireAfter`, by its own clock.
-            return Self::Paused { until: recovery.distrusts_until.saturating_add(seen.config.expire_after) };
+            let until = recovery.distrusts_until.saturating_add(seen.config.expire_after);
+            return Self::Paused { until: if recovery.brief { recovery.since } else { until } };
         }
         if checks.used_by_cosid5 {
             return Self::Blocked(Blocker::UsedByCosId5 { path: seen.ledger.layout().cosid5() });
@@ -135,9 +142,10 @@ impl PoolState {
                     timestamp(*until)
                 ),
             ),
-            Self::Serving | Self::Cautious if terminating => Condition::new_false(
+            Self::Serving | Self::Cautious if terminating => Condition::new_true(
                 Reason::Terminating,
-                "The pool is being deleted. It admits no new pods, and goes when this cluster's last lease has ended.",
+                "The pool has been deleted. It goes on serving until its last pod has ended. If that was a mistake, \
+                 keep its manifest applied, so that it is created again when it goes.",
             ),
             Self::Serving | Self::Cautious => Condition::new_true(Reason::Ready, "Ids are handed out."),
         }
@@ -210,6 +218,11 @@ impl Blocker {
             Self::ZooKeeperUnavailable { cause } => Condition::new_false(
                 Reason::ZooKeeperUnavailable,
                 format!("No id is handed out, and running pods keep theirs: {cause}"),
+            ),
+            Self::ClonedCluster { message } => Condition::new_false(Reason::ClonedCluster, message),
+            Self::PodWatchBroken => Condition::new_false(
+                Reason::PodWatchBroken,
+                "The operator cannot watch pods, so no id is handed out or released. Its log has the API server's answer.",
             ),
             Self::MalformedCounter { path } => {
                 Condition::new_false(Reason::MalformedCounter, malformed(path))

@@ -84,7 +84,7 @@ impl Queue {
             if let Some(condition) = reason_to_skip(pod, lacks, unreserved, predecessors, seen) {
                 pass.skipped.insert(pod.uid.clone(), condition);
             } else if free.by_ref().take(lacks).count() == lacks {
-                let record = pod.holder_record(seen.cluster, None);
+                let record = pod.new_holder_record(seen.cluster, seen.now);
                 let claim = Claim {
                     instances: seen.vacant_instances(&pod.uid).take(lacks).collect(),
                     max: pod.highest_id(seen.config.max_id()),
@@ -116,8 +116,8 @@ fn reason_to_skip(
     }
     if u64::from(pod.count) > unreserved {
         let message = format!(
-            "The pod wants {} ids, but pool {pool} has only {unreserved} that are not reserved. Raise \
-             spec.machineBits or reserve fewer.",
+            "The pod wants {} ids, but pool {pool} has only {unreserved} that are not reserved. Ask for \
+             fewer.",
             pod.count,
         );
         return Some(Condition::new_false(Reason::PoolExhausted, message));
@@ -151,8 +151,7 @@ pub fn exhausted_condition(blocked_at: &Place, caution: Option<String>, seen: &O
         ),
         None => format!("Pool {pool} has no free id"),
     };
-    let advice = format!(
-        "The pod starts when ids come back. See who holds them with `machineid leases {pool}`, or raise spec.machineBits."
-    );
+    let advice =
+        format!("The pod starts when ids come back. See who holds them with `machineid leases {pool}`.");
     Condition::new_false(Reason::PoolExhausted, format!("{cause}. {advice}"))
 }

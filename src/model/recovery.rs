@@ -11,7 +11,7 @@ use super::pool_state::PoolState;
 use super::release::{NodeWait, quarantine_wait};
 use super::request::Request;
 use super::write::{Event, Write};
-use crate::api::Witness;
+use crate::api::{PreviousStore, Witness, WitnessDetails};
 use crate::clock::Millis;
 use crate::lease::{ClusterRecord, Recovery, Stored};
 
@@ -20,6 +20,8 @@ const WITNESS_INTERVAL: Millis = 400;
 
 /// This cluster's record in a pool, the witness of it, and the recovery when the two disagree.
 pub struct Registration {
+    /// The ZooKeeper that this replica uses.
+    address: String,
     /// The newest witness, which the status may not have yet.
     witness: Option<Witness>,
     /// The store id in the status. Nothing is handed out under another.
@@ -35,9 +37,10 @@ pub struct Registration {
 
 impl Registration {
     /// Starts from the witness in the pool's status.
-    pub fn new(witness: Option<Witness>, seed: u64) -> Self {
+    pub fn new(address: String, witness: Option<Witness>, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
+            address,
             stored_id: witness.as_ref().map(|witness| witness.store_id.clone()),
             witness,
             next_id: new_store_id(&mut random),
@@ -85,32 +88,27 @@ impl Registration {
     /// Checks the ledger against the witness. If it cannot be believed, returns the write that must
     /// come before all else.
     pub fn check(&mut self, seen: &Observations) -> Option<Write> {
-        let issued = self.witness.as_ref().map_or(0, |witness| witness.issued);
-        let grace_seconds = self.witness.as_ref().map_or(0, |witness| witness.grace_seconds);
+        let record = seen.ledger.clusters().get(seen.cluster);
+        let returned_to = record.and_then(|record| self.returned_to(&record.value));
+        let nothing_happened_elsewhere =
+            returned_to.is_some_and(|store| seen.now < store.unused_elsewhere_until);
         if let Some(record) =
-            seen.ledger.clusters().get(seen.cluster).filter(|record| self.believes(record, seen))
+            record.filter(|record| nothing_happened_elsewhere || self.believes(record, seen))
         {
-            if record.value.store_id == self.next_id {
-                self.next_id = new_store_id(&mut self.random);
-            }
-            self.witness = Some(Witness {
-                store_id: record.value.store_id.clone(),
-                zxid: format!("{:#x}", record.mzxid),
-                issued: issued.max(seen.ledger.issued().unwrap_or(0).into()),
-                grace_seconds,
-            });
+            self.take_witness(record, seen);
             return None;
         }
-        let recovery = self.witness.is_some().then(|| Recovery {
+        let recovery = self.witness.as_ref().map(|witness| Recovery {
             since: seen.now,
             distrusts_until: seen.now + seen.config.reuse_delay,
-            grace_seconds: grace_seconds.clamp(0, u32::MAX.into()) as u32,
+            grace_seconds: witness.grace_seconds.clamp(0, u32::MAX.into()) as u32,
             resumed: false,
+            brief: returned_to.is_some() && seen.ledger.clusters().len() == 1,
         });
         let request = Request::Register {
             cluster: seen.cluster.clone(),
-            record: cluster_record(&self.next_id, recovery, seen),
-            issued: issued.clamp(0, 1 << 31) as u32,
+            record: cluster_record(&self.next_id, Some(1), recovery, seen),
+            issued: self.witness.as_ref().map_or(0, |witness| witness.issued.clamp(0, 1 << 31) as u32),
         };
         Some(if recovery.is_some() {
             Write::for_pool(request, Event::HistoryLost)
@@ -123,10 +121,67 @@ impl Registration {
         let Some(witness) = self.witness.as_ref().filter(|_| record.value.store_id != self.next_id) else {
             return true;
         };
-        let zxid = u64::from_str_radix(witness.zxid.trim_start_matches("0x"), 16);
+        let is_as_new = match witness.current_details().filter(|details| details.sequence > 0) {
+            Some(details) => record.value.sequence >= Some(details.sequence),
+            // Release 0.1.0 wrote the witness. On an old server it took -1 for a zxid.
+            None => u64::from_str_radix(witness.zxid.trim_start_matches("0x"), 16)
+                .is_ok_and(|zxid| record.mzxid >= zxid as i64),
+        };
         record.value.store_id == witness.store_id
-            && zxid.is_ok_and(|zxid| record.mzxid as u64 >= zxid)
+            && is_as_new
             && seen.ledger.issued().is_none_or(|issued| i64::from(issued) >= witness.issued)
+    }
+
+    /// The ZooKeeper that was used before a change of address, if this is it again and it has lost nothing.
+    fn returned_to(&self, record: &ClusterRecord) -> Option<&PreviousStore> {
+        let previous = self.witness.as_ref()?.current_details()?.previous.as_ref()?;
+        let is_intact = record.store_id == previous.store_id && record.sequence >= Some(previous.sequence);
+        (previous.address == self.address && is_intact).then_some(previous)
+    }
+
+    fn take_witness(&mut self, record: &Stored<ClusterRecord>, seen: &Observations) {
+        if record.value.store_id == self.next_id {
+            self.next_id = new_store_id(&mut self.random);
+        }
+        let zxid = format!("{:#x}", record.mzxid);
+        let details = WitnessDetails {
+            zxid: zxid.clone(),
+            sequence: record.value.sequence.unwrap_or(0),
+            address: self.address.clone(),
+            previous: self.previous_store(&record.value, seen),
+        };
+        let before = self.witness.take();
+        self.witness = Some(Witness {
+            store_id: record.value.store_id.clone(),
+            zxid,
+            issued: before.as_ref().map_or(0, |it| it.issued).max(seen.ledger.issued().unwrap_or(0).into()),
+            grace_seconds: before.map_or(0, |it| it.grace_seconds),
+            details: Some(details),
+        });
+    }
+
+    /// What the next witness remembers of the ZooKeeper that was used before this one.
+    fn previous_store(&self, record: &ClusterRecord, seen: &Observations) -> Option<PreviousStore> {
+        let witness = self.witness.as_ref()?;
+        let details = witness.current_details()?;
+        let remembered = details.previous.clone().filter(|previous| previous.address != self.address);
+        let has_moved = details.address != self.address && witness.store_id != record.store_id;
+        let mut previous = match remembered {
+            // One mistyped address after another must not push out the right one.
+            Some(previous) if !has_moved || seen.now < previous.unused_elsewhere_until => previous,
+            _ if has_moved && record.recovery.is_some() => PreviousStore {
+                address: details.address.clone(),
+                store_id: witness.store_id.clone(),
+                sequence: details.sequence,
+                unused_elsewhere_until: Millis::MAX,
+            },
+            _ => return None,
+        };
+        // The clock of the replica that returns may be behind, so this leaves out the pause's `reuseDelay`.
+        let pause = record.recovery.filter(|recovery| !recovery.resumed && !recovery.brief);
+        let pause_end = pause.map_or(0, |recovery| recovery.since + seen.config.expire_after);
+        previous.unused_elsewhere_until = previous.unused_elsewhere_until.min(pause_end);
+        Some(previous)
     }
 
     /// Rewrites the cluster's record when its content is outdated or a newer witness is due.
@@ -147,7 +202,7 @@ impl Registration {
             }
             None => None,
         };
-        let record = cluster_record(&stored.store_id, recovery, seen);
+        let mut record = cluster_record(&stored.store_id, stored.sequence, recovery, seen);
         let witness_due = seen.ledger.holder_changes() != self.holder_changes_witnessed
             && seen.now >= self.written_at.saturating_add(WITNESS_INTERVAL);
         if record == *stored && !witness_due && !renewal_due {
@@ -155,6 +210,7 @@ impl Registration {
         }
         self.holder_changes_witnessed = seen.ledger.holder_changes();
         self.written_at = seen.now;
+        record.sequence = Some(stored.sequence.unwrap_or(0).saturating_add(1));
         let request = Request::Register { cluster: seen.cluster.clone(), record, issued: 0 };
         let has_recovered = stored.recovery.is_some() && recovery.is_none();
         Some(if has_recovered { Write::for_pool(request, Event::Recovered) } else { Write::quiet(request) })
@@ -192,9 +248,15 @@ fn new_store_id(random: &mut fastrand::Rng) -> String {
     format!("{:016x}", random.u64(..))
 }
 
-fn cluster_record(store_id: &str, recovery: Option<Recovery>, seen: &Observations) -> ClusterRecord {
+fn cluster_record(
+    store_id: &str,
+    sequence: Option<i64>,
+    recovery: Option<Recovery>,
+    seen: &Observations,
+) -> ClusterRecord {
     ClusterRecord {
         store_id: store_id.to_owned(),
+        sequence,
         machine_bits: seen.config.machine_bits,
         reserved: seen.config.reserved.clone(),
         recovery,

@@ -23,6 +23,8 @@ pub struct Progress<'a> {
     pub state: &'a PoolState,
     /// Whether the first pod in the queue could not be served.
     pub queue_is_blocked: bool,
+    /// What the last audit found and could not mend.
+    pub audit_findings: &'a [String],
     /// What a recovery waits for.
     pub caution: Option<String>,
     /// The newest witness.
@@ -62,7 +64,7 @@ impl PoolReport {
         let external: BTreeSet<u32> = others.map(|holder| holder.id).collect();
         let available =
             allocation::available(seen.ledger, max).saturating_sub(released_ahead(seen).count() as u64);
-        let problems = problems(seen, progress.caution);
+        let problems = problems(seen, progress.audit_findings, progress.caution);
 
         Self {
             conditions: vec![
@@ -162,7 +164,7 @@ fn exhausted(is_exhausted: bool, seen: &Observations) -> Condition {
         return Condition::new_false(Reason::IdsAvailable, "Ids are free.");
     }
     let message = format!(
-        "Too few ids are free for the next pod. See who holds them with `machineid leases {}`, or raise spec.machineBits.",
+        "Too few ids are free for the next pod. See who holds them with `machineid leases {}`.",
         seen.config.name
     );
     Condition::new_true(Reason::Exhausted, message)
@@ -176,7 +178,7 @@ struct Problem {
     count: usize,
 }
 
-fn problems(seen: &Observations, caution: Option<String>) -> Vec<Problem> {
+fn problems(seen: &Observations, audit_findings: &[String], caution: Option<String>) -> Vec<Problem> {
     let ledger = seen.ledger;
     let mut problems = Vec::new();
     let mut report = |reason, what: &str, items: Vec<String>, advice: &str| {
@@ -194,6 +196,7 @@ fn problems(seen: &Observations, caution: Option<String>) -> Vec<Problem> {
     let contested = ledger.held_ids().filter(|id| ledger.is_complete() && ledger.is_contested(*id));
     let advice = format!("Run `machineid check {}`.", seen.config.name);
     report(Reason::DuplicateId, "Ids in more than one znode", ids(contested.collect()), &advice);
+    report(Reason::AuditFailed, "The pods and ZooKeeper disagree", audit_findings.to_vec(), &advice);
 
     let malformed = ledger.malformed().keys().map(|key| format!("{:?}", ledger.layout().path(key)));
     let advice = "The ids that they may stand for are not handed out; repair or delete them.";

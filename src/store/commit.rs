@@ -5,9 +5,9 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::plan::{Planner, Transaction};
-use super::{Connection, Error, Fence, Store};
+use super::{Connection, Error, Store};
 use crate::clock::Millis;
-use crate::lease::{Dir, Key, StampedId};
+use crate::lease::{ClusterRecord, Dir, StampedId};
 use crate::model::request::{Outcome, Request};
 use crate::zk;
 
@@ -41,10 +41,12 @@ impl<C: Connection> Store<C> {
             .build();
         let mut just_refreshed = self.listed_at.is_none() && self.refresh().await?;
         self.read_unconfirmed().await?;
-        let registration = self.registration();
+        let registration = self.registration().cloned();
         loop {
-            if let Some(key) = registration.as_ref().filter(|_| self.registration().is_none()) {
-                return Err(Error::HistoryLost { path: self.ledger.layout().path(key) });
+            // Nobody else writes the cluster's record, so a change means that older data has come back.
+            if let Some(fence) = self.fence.as_ref().filter(|_| self.registration() != registration.as_ref())
+            {
+                return Err(Error::HistoryLost { path: self.ledger.layout().path(&fence.cluster_record()) });
             }
             let planner =
                 Planner::new(&mut self.ledger, self.fence.as_ref(), self.connection.overhead(), now);
@@ -97,8 +99,8 @@ impl<C: Connection> Store<C> {
         }
     }
 
-    /// The key of the fenced cluster's record, if the ledger has that.
-    fn registration(&self) -> Option<Key> {
-        self.fence.as_ref().map(Fence::cluster_record).filter(|key| self.ledger.version(key).is_some())
+    /// The fenced cluster's record.
+    fn registration(&self) -> Option<&ClusterRecord> {
+        Some(&self.ledger.clusters().get(&self.fence.as_ref()?.cluster)?.value)
     }
 }

@@ -11,7 +11,7 @@ pub enum Error {
     BadName(#[from] BadName),
     #[error("znode {path} is gone, so another replica has taken over; nothing was written")]
     Fenced { path: String },
-    #[error("znode {path} is gone, so ZooKeeper has lost history; nothing more was written")]
+    #[error("znode {path} is gone or has changed, so ZooKeeper has lost history; nothing more was written")]
     HistoryLost { path: String },
     #[error("other writers kept changing {path}; try again")]
     Contended { path: String },

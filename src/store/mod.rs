@@ -51,6 +51,11 @@ impl<C: Connection> Store<C> {
         &self.ledger
     }
 
+    /// The same, for a caller that is done with the store.
+    pub fn into_ledger(self) -> Ledger {
+        self.ledger
+    }
+
     /// A number that rises whenever znodes are read, which may show what others wrote.
     pub fn reads(&self) -> u64 {
         self.reads

@@ -10,7 +10,7 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview
 use kube::{Api, Client};
 
 use super::mutation::{self, Pod, Refusal};
-use crate::api::MachineIdNamespace;
+use crate::api::{MachineIdNamespace, names};
 use crate::kubernetes::PoolCache;
 
 /// Half of what the API server waits for the webhook, so that the user gets the reason.
@@ -68,25 +68,42 @@ impl Reviewer {
         })
     }
 
-    async fn admit(&self, pod: &Pod, namespace: &str) -> Result<Patch, Denial> {
-        let name = match pod.pool() {
-            None => return Ok(Patch::default()),
-            // Labels are validated only after admission, and this one becomes part of a URL.
-            Some(name) if !is_object_name(name) => {
-                return Err(Refusal::NoPool(name.chars().take(64).collect()).into());
-            }
-            Some(name) => name,
+    /// The answer to a review of a workload. It only warns, because the pool may be applied next.
+    pub async fn review_workload(&self, body: &[u8]) -> Result<AdmissionResponse, Malformed> {
+        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(body)?;
+        let request: AdmissionRequest<_> = review.try_into().map_err(|_| Malformed::NoRequest)?;
+        let mut response = AdmissionResponse::from(&request);
+        let Some(spec) = request.object.as_ref().map(|object| &object.data["spec"]) else {
+            return Ok(response);
         };
+        let template = spec.pointer("/jobTemplate/spec/template").unwrap_or(&spec["template"]);
+        if let Some(name) = template["metadata"]["labels"][names::POOL_LABEL].as_str()
+            && self.pools.get_current(name).is_none()
+            && let Err(Denial::Refused(reason)) = self.stored_pool(name).await
+        {
+            response.warnings = Some(vec![format!("no pod of this workload can be created yet: {reason}")]);
+        }
+        Ok(response)
+    }
+
+    async fn admit(&self, pod: &Pod, namespace: &str) -> Result<Patch, Denial> {
+        let Some(name) = pod.pool() else { return Ok(Patch::default()) };
         if let Some(cached) = self.pools.get_current(name)
             && let Ok(patch) = self.admit_to(&cached, pod, namespace).await
         {
             return Ok(patch);
         }
         // Only the stored pool can refuse: it may have been created or changed a moment ago.
+        self.admit_to(&self.stored_pool(name).await?, pod, namespace).await
+    }
+
+    async fn stored_pool(&self, name: &str) -> Result<MachineIdNamespace, Denial> {
+        // Labels are validated only after admission, and this one becomes part of a URL.
+        if !is_object_name(name) {
+            return Err(Refusal::NoPool(name.chars().take(64).collect()).into());
+        }
         let stored = Api::<MachineIdNamespace>::all(self.client.clone()).get_opt(name).await;
-        let stored =
-            stored.map_err(lookup_failed("pool", name))?.ok_or_else(|| Refusal::NoPool(name.into()))?;
-        self.admit_to(&stored, pod, namespace).await
+        Ok(stored.map_err(lookup_failed("pool", name))?.ok_or_else(|| Refusal::NoPool(name.into()))?)
     }
 
     async fn admit_to(&self, pool: &MachineIdNamespace, pod: &Pod, namespace: &str) -> Result<Patch, Denial> {

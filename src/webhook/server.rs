@@ -68,6 +68,7 @@ pub async fn serve(
 
     let app = Router::new()
         .route("/", post(answer))
+        .route("/workloads", post(answer_workload))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(TimeoutLayer::with_status_code(StatusCode::REQUEST_TIMEOUT, REQUEST_TIMEOUT))
         .with_state(shared);
@@ -110,4 +111,11 @@ async fn answer(State(shared): State<Arc<Shared>>, body: Result<Bytes, BytesReje
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
+}
+
+async fn answer_workload(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
+    match shared.reviewer.review_workload(&body).await {
+        Ok(answer) => Json(answer.into_review()).into_response(),
+        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+    }
 }

@@ -156,12 +156,13 @@ impl<'a> Keeper<'a> {
             if let Some(bundle) = certificate::extended_bundle(bundle, &needed, now()) {
                 client["caBundle"] = json!(ByteString(bundle));
             }
-            if let Some(url) = &self.settings.webhook_url
+            if let Some(url) =
+                self.settings.webhook_url.as_ref().map(|base| url_of(&webhook.client_config, base))
                 && !needed.is_empty()
                 && !calls_live_process(&webhook.client_config).await
-                && webhook.client_config.url != Some(url.to_string())
+                && webhook.client_config.url.as_ref() != Some(&url)
             {
-                client["url"] = json!(url.to_string());
+                client["url"] = json!(url);
                 client["service"] = json!(null);
             }
             if client != json!({}) {
@@ -214,6 +215,14 @@ where
 {
     let only_this = watcher::Config::default().fields(&format!("metadata.name={name}"));
     watcher(api, only_this).default_backoff().map(drop)
+}
+
+/// The URL at which the process at `base` serves the same path as `client` calls.
+fn url_of(client: &WebhookClientConfig, base: &Uri) -> String {
+    let url = client.url.as_ref().and_then(|url| url.parse::<Uri>().ok());
+    let path =
+        client.service.as_ref().and_then(|service| service.path.as_deref()).or(url.as_ref().map(Uri::path));
+    format!("https://{}{}", base.authority().map_or("", |authority| authority.as_str()), path.unwrap_or("/"))
 }
 
 /// Processes have no Service to share out requests, so one takes over when the chosen one has gone.

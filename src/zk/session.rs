@@ -145,7 +145,7 @@ impl Session {
         self.call("write", path, self.client.mkdir(path, &options)).await
     }
 
-    /// Applies all of `ops` or none. Returns the transaction's zxid if it created or set a node.
+    /// Applies all of `ops` or none. Returns the transaction's zxid if the server tells it.
     pub async fn commit(&self, ops: &[Op]) -> Result<Option<i64>, Error> {
         let Some(last) = ops.last() else { return Ok(None) };
         let overhead = self.overhead();
@@ -176,7 +176,10 @@ impl Session {
         let results =
             self.timed("write", last.path(), async { writer.commit().await.map_err(explain) }).await?;
         Ok(results.iter().find_map(|result| match result {
-            MultiWriteResult::Create { stat, .. } | MultiWriteResult::SetData { stat } => Some(stat.mzxid),
+            // Servers before 3.7.2 and 3.8.2 give no stat for a create, and the client then says -1.
+            MultiWriteResult::Create { stat, .. } | MultiWriteResult::SetData { stat } if stat.mzxid > 0 => {
+                Some(stat.mzxid)
+            }
             _ => None,
         }))
     }

@@ -7,7 +7,7 @@ use machineid::api::names;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::support::{ControlPlane, Installation, Kubernetes, Operator, Port};
+use crate::support::{ControlPlane, Installation, Kubernetes, Operator, Port, eventually};
 
 pub const POOLS: &str = "/apis/machineid.dev/v1alpha1/machineidnamespaces";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -122,4 +122,13 @@ pub fn assert_refused(answer: Result<impl Debug, String>, reason: &str) {
         matches!(&answer, Err(message) if message.contains(reason)),
         "expected {reason:?}, got {answer:?}"
     );
+}
+
+/// The API server takes up each policy in its own time, so this waits for the refusal.
+pub async fn assert_denied(reason: &str, attempt: impl AsyncFn() -> Answer) {
+    eventually(&format!("the refusal {reason:?}"), async || match attempt().await {
+        Err(message) if message.contains(reason) => Ok(()),
+        other => Err(other),
+    })
+    .await;
 }

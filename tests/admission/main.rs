@@ -7,6 +7,7 @@ mod certificate;
 mod chart;
 mod crd;
 mod fixture;
+mod manifests;
 mod monitoring;
 mod policies;
 mod requests;

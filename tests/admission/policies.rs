@@ -3,17 +3,8 @@
 use machineid::api::names::{self, COUNT, GATE, ID, IDS, NOT_BEFORE, POOL_LABEL};
 use serde_json::{Value, json};
 
-use crate::fixture::{Answer, PODS, POOLS, Server, assert_refused, plain_pod, pod, shared, with};
+use crate::fixture::{PODS, POOLS, Server, assert_denied, assert_refused, plain_pod, pod, shared, with};
 use crate::support::{ControlPlane, Installation, eventually};
-
-/// The API server takes up each policy in its own time, so this waits for the refusal.
-async fn assert_denied(reason: &str, attempt: impl AsyncFn() -> Answer) {
-    eventually(&format!("the refusal {reason:?}"), async || match attempt().await {
-        Err(message) if message.contains(reason) => Ok(()),
-        other => Err(other),
-    })
-    .await;
-}
 
 /// Makes a pool and a pod of one name, and gives the pod the id 7 as the operator would. Returns its path.
 async fn leased_pod(name: &str) -> String {
@@ -102,7 +93,7 @@ async fn a_debug_copy_is_refused_or_waits_for_an_id_of_its_own() {
     plane.kubectl(&[&debug[..], &["--copy-to=twin", "--keep-labels"]].concat()).await.ok();
     let twin = server.get(&format!("{PODS}/twin")).await.unwrap();
     assert_eq!(twin["metadata"]["annotations"], json!({COUNT: "1"}));
-    assert_eq!(twin["spec"]["schedulingGates"], json!([{"name": GATE}]));
+    assert_eq!(twin["spec"]["schedulingGates"][0], json!({"name": GATE}));
 }
 
 #[tokio::test]
@@ -149,6 +140,12 @@ async fn pods_fail_closed_without_an_operator_and_after_an_uninstall() {
     server.add_pool("kept", json!({})).await;
     assert_denied("failed calling webhook", async || server.try_create(PODS, &pod("kept")).await).await;
     server.try_create(PODS, &plain_pod("plain")).await.unwrap();
+    for pod in [plain_pod("plain"), pod("kept")] {
+        let template = with(pod, json!({"metadata": {"labels": {"app": "a"}}}));
+        let spec = json!({"selector": {"matchLabels": {"app": "a"}}, "template": template});
+        let deployment = json!({"metadata": {"name": "a"}, "spec": spec});
+        server.try_create("/apis/apps/v1/namespaces/default/deployments", &deployment).await.unwrap();
+    }
 
     plane.helm(&["uninstall", "machineid"]).await.ok();
     assert_denied("webhook has not admitted it", async || server.try_create(PODS, &pod("kept")).await).await;

@@ -117,7 +117,7 @@ async fn a_pool_serves_pods_from_the_moment_that_it_is_created_or_grown() {
 }
 
 #[tokio::test]
-async fn a_deleted_pool_admits_no_new_pods() {
+async fn a_deleted_pool_that_the_operator_does_not_serve_admits_no_new_pods() {
     let (_, server) = shared().await;
     let path = format!("{POOLS}/leaving");
     server.add_pool("leaving", json!({})).await;

@@ -55,6 +55,7 @@ async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
         client: client.clone(),
         connector,
         name: "a".into(),
+        namespace: "default".into(),
         metrics: Default::default(),
         stuck,
     };

@@ -1,7 +1,7 @@
 //! The ways a pod ends, and when its id comes back.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use kube::api::Patch;
+use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use machineid::api::names;
 use machineid::clock;
@@ -147,4 +147,17 @@ async fn a_stateful_pod_s_id_is_kept_for_its_name_while_the_set_wants_it() {
     sets.patch("db", &Default::default(), &Patch::Merge(json!({"spec": {"replicas": 0}}))).await.unwrap();
     pool.stop("db-0").await;
     pool.until_counts((1, 1, 2)).await;
+}
+
+#[tokio::test]
+async fn a_final_phase_that_the_kubelet_did_not_write_proves_nothing() {
+    let pool = contended("unreported", "unreported", json!({"quarantine": "1h"})).await;
+    pool.report("holder", "Running", json!({"terminated": {"exitCode": 1}})).await;
+    // On an out-of-service node, the garbage collector writes this and nothing else.
+    let as_collector =
+        PatchParams { field_manager: Some("kube-controller-manager".into()), ..Default::default() };
+    let failed = Patch::Strategic(json!({"status": {"phase": "Failed"}}));
+    pool.pods.patch_status("holder", &as_collector, &failed).await.unwrap();
+    pool.until_counts((0, 1, 0)).await;
+    pool.keeps_waiting("next", 3).await;
 }

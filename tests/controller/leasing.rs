@@ -144,3 +144,17 @@ async fn a_pod_that_could_never_be_served_holds_up_nobody() {
     assert!(pool.until_told("three", "PoolExhausted").await.contains("only 2"));
     assert_eq!(pool.launch("single", "node").await, 2);
 }
+
+#[tokio::test]
+async fn an_id_that_was_just_given_up_is_used_last() {
+    let pool = World::shared().await.pool("rotation", json!({})).await;
+    let mut ids = Vec::new();
+    for round in 0..6 {
+        let name = format!("pod-{round}");
+        ids.push(pool.launch(&name, "node").await);
+        pool.until_counts((1, 0, 3)).await;
+        pool.stop(&name).await;
+        pool.until_counts((0, 0, 4)).await;
+    }
+    assert_eq!(ids, [0, 1, 2, 3, 0, 1]);
+}

@@ -4,6 +4,7 @@
 pub mod support;
 
 mod abdication;
+mod addresses;
 mod endings;
 mod failover;
 mod formats;
@@ -14,5 +15,6 @@ mod outages;
 mod pool;
 mod pools;
 mod records;
+mod restores;
 mod settings;
 mod world;

@@ -17,12 +17,19 @@ async fn a_second_pool_on_one_namespace_is_not_ready() {
 }
 
 #[tokio::test]
-async fn a_deleted_pool_goes_with_its_last_lease_and_leaves_its_znodes() {
+async fn a_deleted_pool_serves_on_and_goes_with_its_last_lease_and_leaves_its_znodes() {
     let world = World::shared().await;
     let pool = world.pool("deleted", json!({})).await;
     let id = pool.launch("pod", "node").await;
+    // This is what `kubectl replace` does to it.
+    let dropped = kube::api::Patch::Merge(json!({"metadata": {"finalizers": null}}));
+    pool.api.patch("deleted", &Default::default(), &dropped).await.unwrap();
+    eventually("the finalizer", async || pool.api.get("deleted").await.unwrap().has_finalizer()).await;
     pool.api.delete("deleted", &Default::default()).await.unwrap();
-    pool.until("Ready", "Terminating").await;
+    assert!(pool.until("Ready", "Terminating").await.contains("goes on serving"));
+    pool.event("deleted", "Terminating").await;
+    assert_ne!(pool.launch("replacement", "node").await, id);
+    pool.stop("replacement").await;
     let (session, deleted_at) = (world.zookeeper.session().await, machineid::clock::now());
     eventually("a renewal", async || {
         pool.ledger(&session).await.holders().any(|lease| lease.stamp > deleted_at)
@@ -40,10 +47,10 @@ async fn a_reserved_id_in_use_is_taken_when_its_holder_ends_and_freed_when_unres
     let world = World::shared().await;
     let pool = world.pool("reserved", json!({"reserved": [{"from": 2, "to": 2}]})).await;
     assert_eq!(pool.until_counts((0, 0, 3)).await.external, 1);
+    assert_eq!(pool.launch("last", "node").await, 3);
     let id = pool.launch("pod", "node").await;
     pool.change(json!({"reserved": [{"from": 0, "to": 2}]})).await;
     assert!(pool.until("Consistent", "ReservedIdInUse").await.contains(&id.to_string()));
-    assert_eq!(pool.launch("last", "node").await, 3);
     pool.add("next").await;
     pool.stop("pod").await;
     eventually("three placeholders", async || pool.status().await.external == 3).await;

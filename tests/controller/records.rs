@@ -154,7 +154,7 @@ async fn a_post_dated_id_is_reported_and_holds_up_no_takeover() {
         &[("__counter", &[0, 0, 0, 2]), ("__revert/0", future.as_bytes()), ("__itc_idx/vm", b"1|1")],
     )
     .await;
-    let pool = world.pool("postdated", json!({"machineBits": 1})).await;
+    let pool = world.pool("postdated", json!({"machineBits": 1, "reclaimExpired": true})).await;
     pool.until("Consistent", "PostDated").await;
     assert_eq!(pool.launch("pod", "node").await, 1);
     pool.until_counts((1, 0, 0)).await;
@@ -176,4 +176,62 @@ async fn the_placeholders_of_a_cluster_whose_node_is_malformed_stay() {
     pool.add("next").await;
     pool.keeps_waiting("next", 3).await;
     assert!(pool.until("Consistent", "MalformedNode").await.contains("__cluster/other"));
+}
+
+#[tokio::test]
+async fn a_client_that_never_renews_keeps_its_id_unless_the_pool_reclaims() {
+    let world = World::shared().await;
+    plant(world, "unguarded", &[("__counter", &[0, 0, 0, 1]), ("__itc_idx/vm", b"0|1")]).await;
+    let pool = world.pool("unguarded", json!({"machineBits": 1})).await;
+    assert_eq!(pool.launch("a", "node").await, 1);
+    pool.add("b").await;
+    pool.keeps_waiting("b", 9).await;
+    pool.change(json!({"reclaimExpired": true})).await;
+    assert_eq!(pool.id("b").await, 0);
+}
+
+#[tokio::test]
+async fn an_id_outside_the_pool_moves_no_counter_and_fails_the_audit() {
+    let world = World::shared().await;
+    let session = world.zookeeper.session().await;
+    let forged = json!({"metadata": {"annotations": {names::ID: i32::MAX.to_string()}}});
+    let (narrow, wide) =
+        (world.pool("forged", json!({})).await, world.pool("forged-wide", json!({"machineBits": 31})).await);
+    for pool in [&narrow, &wide] {
+        pool.launch("pod", "node").await;
+        pool.edit("pod", forged.clone()).await;
+    }
+    assert!(narrow.until_told("pod", "NotAdmitted").await.contains("2147483647"));
+    until_sole_holder(world, &wide, i32::MAX as u32, "pod").await;
+    for pool in [&narrow, &wide] {
+        assert_eq!(pool.launch("next", "node").await, 1);
+        assert_eq!(pool.ledger(&session).await.issued(), Some(2));
+    }
+
+    assert!(narrow.until("Consistent", "AuditFailed").await.contains("forged/pod has id 2147483647"));
+    narrow.stop("pod").await;
+    narrow.until("Consistent", "Consistent").await;
+}
+
+#[tokio::test]
+async fn the_audit_mends_what_the_active_replica_does_not_read_again() {
+    let world = World::shared().await;
+    let session = world.zookeeper.session().await;
+    // With this `expireAfter` no renewal runs into the change. Other pools set the audit's pace.
+    let pool = world.pool("audited", json!({"expireAfter": "24h"})).await;
+    world.pool("audit-pace", json!({})).await;
+    let id = pool.launch("pod", "node").await;
+    let instance = eventually("the first renewal", async || {
+        let ledger = pool.ledger(&session).await;
+        let holder = ledger.holders_of(id).next()?;
+        let is_settled = holder.record()?.node.is_some() && clock::now() - holder.stamp > 3000;
+        is_settled.then(|| holder.instance.clone())
+    })
+    .await;
+    let data = StampedId { id: 3, stamp: clock::now() }.encode();
+    session
+        .commit(&[Op::Set { path: format!("/cosid/audited/__itc_idx/{instance}"), data, version: None }])
+        .await
+        .unwrap();
+    until_sole_holder(world, &pool, id, "pod").await;
 }

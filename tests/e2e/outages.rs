@@ -53,8 +53,8 @@ async fn a_pool_in_use_cannot_shrink_and_goes_only_with_its_last_pod() {
 
     scene.kubectl("delete midns retired --wait=false").await.ok();
     scene.pool_shows("Terminating", |pool| pool.conditions.iter().any(|it| it.reason == "Terminating")).await;
-    let refusal = scene.apply(scene.workload("late").pod()).await.refused();
-    assert!(refusal.contains("being deleted"), "{refusal}");
+    assert_ne!(scene.start(scene.workload("late")).await.id, holder.id);
+    scene.kubectl("delete pod late").await.ok();
     scene.still_running(&holder).await;
     scene.pool_shows("the lease", |pool| pool.leased == 1).await;
 

@@ -44,3 +44,41 @@ async fn every_container_sees_the_ids_and_their_slices() {
     }
     scene.pool_shows("three leased ids", |pool| pool.leased == 3).await;
 }
+
+#[tokio::test]
+async fn containers_that_run_side_by_side_have_ids_of_their_own() {
+    let scene = Scene::new("side-by-side", json!({})).await;
+    let script =
+        "echo ids=$MACHINE_IDS first=$MACHINE_ID; [ -n \"$ONCE\" ] || { trap exit TERM; sleep 600 & wait; }";
+    let container =
+        |name: &str| json!({"name": name, "image": Cluster::BUSYBOX, "command": ["sh", "-c", script]});
+    let mut sidecar = container("sidecar");
+    sidecar["restartPolicy"] = json!("Always");
+    let mut init = container("init");
+    init["env"] = json!([{"name": "ONCE", "value": "1"}]);
+    let pod = scene.workload("shop").with(json!({
+        "metadata": {"annotations": {"machineid.dev/count": "2"}},
+        "spec": {
+            "initContainers": [sidecar, init],
+            "containers": [container("istio-proxy"), container("web"), container("worker")],
+        },
+    }));
+    scene.apply(pod.pod()).await.ok();
+
+    let printed = async |name: &str| {
+        let logs = format!("logs shop -c {name}");
+        eventually(&logs, async || Some(scene.kubectl(&logs).await.stdout).filter(|log| !log.is_empty()))
+            .await
+    };
+    assert_eq!(printed("istio-proxy").await, "ids= first=\n");
+    assert_eq!(printed("init").await, printed("web").await);
+    let mut ids = BTreeSet::new();
+    for name in ["web", "worker", "sidecar"] {
+        let line = printed(name).await;
+        let (own, first) = line.trim().strip_prefix("ids=").unwrap().split_once(" first=").unwrap();
+        assert_eq!(own.split(',').next(), Some(first));
+        ids.extend(own.split(',').map(|id| id.parse::<u32>().unwrap()));
+    }
+    assert_eq!(ids.len(), 6, "{ids:?}");
+    scene.pool_shows("six leased ids", |pool| pool.leased == 6).await;
+}

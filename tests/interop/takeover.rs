@@ -15,7 +15,7 @@ use crate::support::{eventually, throughout};
 #[tokio::test]
 async fn a_dead_clients_id_is_taken_last_and_a_live_or_stable_ones_never() {
     let (site, cosid, doomed) = tokio::join!(Site::home(), CosId::shared(), CosId::start());
-    let pool = site.pool("last-resort", json!({"machineBits": 3})).await;
+    let pool = site.pool("last-resort", json!({"machineBits": 3, "reclaimExpired": true})).await;
     let client = |name| cosid.client(&pool.name, 3, name);
     let (live, stable, departed) = (client("live"), client("stable").stable(), client("departed"));
     assert_eq!(doomed.client(&pool.name, 3, "dead").start().await, Some(0));
@@ -34,7 +34,7 @@ async fn a_dead_clients_id_is_taken_last_and_a_live_or_stable_ones_never() {
         for pod in 0..6 {
             ids.push(pool.lease(&format!("pod-{pod}")).await.id);
         }
-        assert_eq!(ids, [3, 4, 5, 6, 7, 0], "released, then new, then expired");
+        assert_eq!(ids, [4, 5, 6, 7, 3, 0], "new, then lately released, then expired");
         pool.overdraw("extra").await;
         pool.keeps_waiting("extra", PAST_EXPIRY.as_secs()).await;
     };
@@ -54,7 +54,7 @@ async fn a_lease_expires_only_when_both_its_stamp_and_its_last_write_are_old() {
     // CosId 3.2 leaves such a stamp when it claims a released id.
     let touch = async || write(&session, name, "__itc_idx/old-stamp", "1|1000").await;
     touch().await;
-    let pool = site.pool(name, json!({"machineBits": 1})).await;
+    let pool = site.pool(name, json!({"machineBits": 1, "reclaimExpired": true})).await;
     pool.add("first").await;
 
     let mut touched = 0;

@@ -6,7 +6,7 @@ use std::fmt;
 use machineid::clock::Millis;
 
 /// What the runs must have gone through for their silence to mean anything.
-const SITUATIONS: [&str; 13] = [
+const SITUATIONS: [&str; 16] = [
     "starts",
     "reuses",
     "quarantines",
@@ -20,6 +20,9 @@ const SITUATIONS: [&str; 13] = [
     "lost races",
     "lost ids found",
     "client claims",
+    "dumps written back",
+    "etcd restores",
+    "pods brought back",
 ];
 
 #[derive(Default)]
@@ -70,12 +73,17 @@ impl Checker {
         }
         if let Some((previous, until)) = self.used_until.get(&id).cloned() {
             self.count("reuses");
-            if clock <= until {
+            if clock <= until && previous != holder {
                 self.fail(format!(
                     "{holder} starts with id {id} at {clock}, but {previous} used it until {until}"
                 ));
             }
         }
+    }
+
+    /// Who used `id` last, if nobody does now.
+    pub fn last_holder(&self, id: u32) -> Option<&String> {
+        self.used_until.get(&id).filter(|_| !self.holders.contains_key(&id)).map(|(holder, _)| holder)
     }
 
     pub fn stop(&mut self, id: u32, clock: Millis) {

@@ -16,14 +16,16 @@ pub struct Client {
     name: String,
     starts: u32,
     skew: Millis,
+    /// Whether it stops when its lease lapses, as CosId does with its guarder on.
+    guarded: bool,
     lease: Option<Lease>,
     /// When it last wrote its lease, by its own clock.
     renewed: Millis,
 }
 
 impl Client {
-    pub fn new(number: usize, skew: Millis) -> Self {
-        Self { name: format!("client-{number}"), starts: 0, skew, lease: None, renewed: 0 }
+    pub fn new(number: usize, skew: Millis, guarded: bool) -> Self {
+        Self { name: format!("client-{number}"), starts: 0, skew, guarded, lease: None, renewed: 0 }
     }
 
     pub fn step(&mut self, step: ClientStep, max: u32, shared: &mut Shared) {
@@ -35,8 +37,15 @@ impl Client {
                 let instances =
                     vec![Instance::new(&format!("{}-{}", self.name, self.starts), false).unwrap()];
                 // It takes over only what other clients have surely given up.
-                let expired = Some(Cutoff { stamped: clock - 2 * EXPIRE_AFTER, written: Millis::MAX });
-                let sources = Sources { own: true, released_before: Some(Millis::MAX), new: true, expired };
+                let expired = Some(Cutoff { stamped: clock - 2 * EXPIRE_AFTER, written: Millis::MAX })
+                    .filter(|_| self.guarded);
+                let sources = Sources {
+                    own: true,
+                    released_before: Some(Millis::MAX),
+                    new: true,
+                    recent_after: None,
+                    expired,
+                };
                 self.write(Request::Claim(Claim { instances, max, sources, record: None }), shared);
                 if let Some(lease) = &self.lease {
                     shared.checker.count("client claims");
@@ -60,16 +69,22 @@ impl Client {
                 self.write(Request::Release(Proof::given_up_by_holder(lease, last_moment)), shared);
                 self.stop(last_moment, shared);
             }
-            (ClientStep::Crash, Some(_)) => self.stop(clock, shared),
+            // Only an admin frees the id of an unguarded client that has crashed.
+            (ClientStep::Crash, Some(_)) if self.guarded => self.stop(clock, shared),
             _ => {}
         }
     }
 
     /// It goes on generating until its lease lapses, even if a renewal has failed.
     pub fn pass_time(&mut self, shared: &mut Shared) {
-        if shared.now + self.skew >= self.renewed + EXPIRE_AFTER {
+        if self.guarded && shared.now + self.skew >= self.renewed + EXPIRE_AFTER {
             self.stop(self.renewed + EXPIRE_AFTER, shared);
         }
+    }
+
+    /// Whether it would go on with an id that ZooKeeper has forgotten. No operator can know of that.
+    pub fn outlives_its_lease(&self) -> bool {
+        !self.guarded && self.lease.is_some()
     }
 
     pub fn id(&self) -> Option<u32> {

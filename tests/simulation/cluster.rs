@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use k8s_openapi::api::core::v1::{PodCondition, PodSchedulingGate};
+use k8s_openapi::api::core::v1::{ObjectFieldSelector, PodCondition, PodSchedulingGate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
-use machineid::api::slim_pod::{ContainerStatus, SlimPod, Spec, Terminated};
-use machineid::api::{IdRange, Witness, names};
+use machineid::api::slim_pod::{
+    Container, ContainerStatus, SlimPod, Spec, Terminated, Variable, VariableSource,
+};
+use machineid::api::{IdAnnotation, IdContent, IdRange, Witness, names};
 use machineid::clock::Millis;
 use machineid::model::config::PoolConfig;
 use machineid::model::node;
@@ -59,15 +61,36 @@ pub struct Cluster {
     nodes: Vec<Node>,
     processes: BTreeMap<String, Process>,
     version: u64,
+    created: u64,
+    snapshot: Option<Snapshot>,
+    /// Whether etcd was ever restored. Only then may the operator have to delete a pod.
+    pub was_restored: bool,
+}
+
+/// A copy of etcd.
+#[derive(Clone)]
+struct Snapshot {
+    pods: BTreeMap<String, Rc<SlimPod>>,
+    witness: Option<Witness>,
 }
 
 fn time(millis: Millis) -> Time {
     Time(Timestamp::from_second(millis / 1000).unwrap())
 }
 
+/// A container whose one variable refers to its ids.
+fn container(number: Option<u32>) -> Container {
+    let field_path =
+        names::field_path(&IdAnnotation { content: IdContent::All, container: number }.to_string());
+    let field_ref = Some(ObjectFieldSelector { field_path, api_version: None });
+    Container { env: vec![Variable { value_from: Some(Box::new(VariableSource { field_ref })) }] }
+}
+
+/// The ids that the pod's containers see in their variables.
 pub fn ids(pod: &SlimPod) -> Vec<u32> {
-    let listed = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(names::IDS));
-    listed.iter().flat_map(|ids| ids.split(',')).map(|id| id.parse().unwrap()).collect()
+    let values =
+        pod.field_paths().filter_map(|path| pod.annotation(&IdAnnotation::of_field_path(path)?.to_string()));
+    values.flat_map(|ids| ids.split(',')).map(|id| id.parse().unwrap()).collect()
 }
 
 pub fn is_labelled(pod: &SlimPod) -> bool {
@@ -87,6 +110,9 @@ impl Cluster {
             nodes,
             processes: BTreeMap::new(),
             version: 0,
+            created: 0,
+            snapshot: None,
+            was_restored: false,
         }
     }
 
@@ -96,7 +122,9 @@ impl Cluster {
             self.pods.keys().nth(number % self.pods.len().max(1)).cloned().unwrap_or_default()
         };
         match step {
-            ClusterStep::Create { count, stateful } => self.create(count, stateful, now),
+            ClusterStep::Create { count, containers, stateful } => {
+                self.create(count, containers, stateful, now)
+            }
             ClusterStep::Start { node } => self.start(node % node_count, shared),
             ClusterStep::Finish(number) => self.finish(&pick(number), shared),
             ClusterStep::Delete(number) => self.delete(&pick(number), shared),
@@ -125,8 +153,63 @@ impl Cluster {
                 }
             }
             ClusterStep::DeleteNode(node) => self.delete_node(node % node_count, now),
-            ClusterStep::Arrive { .. } => unreachable!("the world has the calls"),
+            ClusterStep::Snapshot => {
+                self.snapshot = Some(Snapshot { pods: self.pods.clone(), witness: self.witness.clone() })
+            }
+            ClusterStep::Arrive { .. } | ClusterStep::Restore => {
+                unreachable!("the world has the calls and the replicas")
+            }
         }
+    }
+
+    /// Puts the snapshot back, and returns whether there was one.
+    pub fn restore(&mut self, now: Millis) -> bool {
+        let Some(snapshot) = self.snapshot.take() else { return false };
+        self.pods = snapshot.pods;
+        self.witness = snapshot.witness;
+        self.status_version += 1;
+        self.was_restored = true;
+        // A kubelet stops a pod that the API server no longer shows on its node.
+        for (uid, process) in &mut self.processes {
+            if self.pods.get(uid).is_none_or(|pod| pod.spec.node_name.is_none()) {
+                process.deleted_at.get_or_insert(now);
+            }
+        }
+        true
+    }
+
+    /// Starts the pods that a restore has brought back on their nodes. No operator can keep a kubelet
+    /// from starting one whose id has had another holder since, so those are left out.
+    pub fn restart_restored_pods(&mut self, shared: &mut Shared) {
+        let mut revived = Vec::new();
+        for (uid, pod) in self
+            .pods
+            .iter()
+            .filter(|(uid, pod)| !self.processes.contains_key(*uid) && pod.status.phase.is_empty())
+        {
+            let Some(node) = pod.node().map(|node| node.parse::<usize>().unwrap()) else { continue };
+            let is_shown_twice =
+                |id: &u32| self.pods.iter().any(|(other, pod)| other != uid && ids(pod).contains(id));
+            let is_still_its = |id: &u32| shared.checker.last_holder(*id) == Some(uid) && !is_shown_twice(id);
+            if self.nodes[node].is_healthy() && ids(pod).iter().all(is_still_its) {
+                revived.push((uid.clone(), Process { node, ids: ids(pod), deleted_at: None }));
+            }
+        }
+        for (uid, process) in revived {
+            shared.checker.count("pods brought back");
+            process
+                .ids
+                .iter()
+                .for_each(|id| shared.checker.start(&uid, *id, shared.now + self.nodes[process.node].skew));
+            self.processes.insert(uid, process);
+        }
+    }
+
+    /// The pods that have ids and no node. A scheduler may bind them before any operator can object.
+    pub fn unscheduled(&self) -> Vec<String> {
+        let is_unscheduled =
+            |pod: &SlimPod| pod.spec.scheduling_gates.is_empty() && pod.spec.node_name.is_none();
+        self.pods.iter().filter(|(_, pod)| is_unscheduled(pod)).map(|(uid, _)| uid.clone()).collect()
     }
 
     fn update(&mut self, uid: &str, change: impl FnOnce(&mut SlimPod)) {
@@ -140,8 +223,9 @@ impl Cluster {
         }
     }
 
-    fn create(&mut self, count: u32, stateful: bool, now: Millis) {
-        let uid = format!("{}{:03}", &self.uid[..1], self.version);
+    fn create(&mut self, count: u32, containers: u32, stateful: bool, now: Millis) {
+        self.created += 1;
+        let uid = format!("{}{:03}", &self.uid[..1], self.created);
         let name = if stateful { "set-0".to_owned() } else { uid.clone() };
         if self.pods.len() > 8 || self.pods.values().any(|pod| pod.metadata.name.as_ref() == Some(&name)) {
             return;
@@ -166,10 +250,11 @@ impl Cluster {
         let scheduling_gates = vec![PodSchedulingGate { name: names::GATE.into() }];
         let spec = Spec {
             scheduling_gates,
+            containers: (0..containers).map(|number| container((containers > 1).then_some(number))).collect(),
             termination_grace_period_seconds: Some(GRACE / 1000),
             ..Spec::default()
         };
-        self.pods.insert(uid.clone(), Rc::new(SlimPod { metadata, spec, status: Default::default() }));
+        self.pods.insert(uid.clone(), Rc::new(SlimPod { metadata, spec, ..SlimPod::default() }));
         self.update(&uid, |_| {});
     }
 
@@ -208,8 +293,11 @@ impl Cluster {
     /// A graceful deletion, which a silent kubelet never completes.
     pub fn delete(&mut self, uid: &str, shared: &mut Shared) {
         self.update(uid, |pod| pod.metadata.deletion_timestamp = Some(time(shared.now)));
-        self.finish(uid, shared);
-        if !self.processes.contains_key(uid) {
+        let is_bound = self.pods.get(uid).is_some_and(|pod| pod.node().is_some());
+        if is_bound {
+            self.finish(uid, shared);
+        }
+        if !is_bound || !self.processes.contains_key(uid) {
             self.remove(uid, shared.now);
         }
     }
@@ -231,10 +319,11 @@ impl Cluster {
             self.processes.iter().filter(|(_, process)| process.node == node).map(|(uid, _)| uid.clone());
         for uid in orphans.collect::<Vec<_>>() {
             self.update(&uid, |pod| {
-                (pod.status.phase, pod.status.container_statuses) = ("Failed".into(), Vec::new());
-                pod.status
-                    .conditions
-                    .push(PodCondition { reason: Some("DeletionByPodGC".into()), ..Default::default() });
+                // The garbage collector writes the phase alone, here over a container between two restarts.
+                pod.status.phase = "Failed".into();
+                pod.status.container_statuses = vec![ContainerStatus::default()];
+                pod.phase_managers = vec!["kube-controller-manager".into()];
+                pod.container_managers = vec!["kubelet".into()];
             });
         }
     }
@@ -275,12 +364,7 @@ impl Cluster {
         let current = pod.metadata.resource_version.as_ref() == Some(&operation.version);
         match &operation.verb {
             Verb::Grant(grant) if current => self.update(uid, |pod| {
-                let ids: Vec<String> = grant.ids().iter().map(u32::to_string).collect();
-                let annotations = [
-                    (names::IDS.into(), ids.join(",")),
-                    (names::NOT_BEFORE.into(), grant.not_before.to_string()),
-                ];
-                pod.metadata.annotations.get_or_insert_default().extend(annotations);
+                pod.metadata.annotations.get_or_insert_default().extend(grant.annotations());
                 pod.spec.scheduling_gates.clear();
             }),
             Verb::Grant(_) => {
@@ -297,6 +381,7 @@ impl Cluster {
                     ..Default::default()
                 });
             }),
+            Verb::Delete(_) if self.was_restored => self.delete(uid, shared),
             Verb::Delete(why) => shared.checker.fail(format!("{uid} is deleted: {}", why.message)),
             Verb::SetCondition(_) | Verb::Read => return false,
         }

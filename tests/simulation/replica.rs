@@ -12,6 +12,7 @@ use machineid::model::observations::StatefulSet;
 use machineid::model::operation::{PodOperation, Priority};
 use machineid::model::pod_cache::PodCache;
 use machineid::model::reconcile::{Inputs, Reconciler};
+use machineid::model::recovery::Registration;
 use machineid::model::request::{Outcome, Request};
 use machineid::model::write::{Event, Write};
 use machineid::store::{self, Fence, Store};
@@ -95,8 +96,7 @@ impl Replica {
             reconciler: Reconciler::new(
                 uid,
                 cluster.config.clone(),
-                cluster.witness.clone(),
-                seed,
+                Registration::new("zookeeper".into(), cluster.witness.clone(), seed),
                 shared.now + self.skew,
             ),
             epoch,

@@ -17,6 +17,8 @@ pub enum Step {
     Work(u8),
     Backup,
     Restore,
+    /// The backup comes back through a client, so that every znode is new.
+    WriteBack,
     Wipe,
 }
 
@@ -24,6 +26,7 @@ pub enum Step {
 pub enum ClusterStep {
     Create {
         count: u32,
+        containers: u32,
         stateful: bool,
     },
     /// Binds and starts every pod that has its ids.
@@ -44,6 +47,10 @@ pub enum ClusterStep {
         answered: bool,
     },
     Reserve(Option<u32>),
+    /// etcd is copied.
+    Snapshot,
+    /// The copy is put back, and the replicas survive.
+    Restore,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +88,8 @@ pub struct Script {
     pub seed: u64,
     pub clusters: usize,
     pub machine_bits: u8,
+    /// Without it, the clients are of the kind that never stops by itself.
+    pub reclaim_expired: bool,
     pub steps: Vec<Step>,
 }
 
@@ -96,11 +105,11 @@ impl Script {
         let steps = (0..random.usize(20..140))
             .map(|_| step(kinds[random.usize(..kinds.len())], &mut random))
             .collect();
-        Self { seed, clusters, machine_bits, steps }
+        Self { seed, clusters, machine_bits, reclaim_expired: random.bool(), steps }
     }
 }
 
-const KINDS: u8 = 26;
+const KINDS: u8 = 28;
 
 fn step(kind: u8, random: &mut Rng) -> Step {
     use ClusterStep::*;
@@ -115,7 +124,11 @@ fn step(kind: u8, random: &mut Rng) -> Step {
         _ => Delivery::Answered,
     };
     match kind {
-        0 => cluster(Create { count: 1 + u32::from(chance == 0), stateful: pick < 3 }),
+        0 => cluster(Create {
+            count: 1 + u32::from(chance == 0),
+            containers: 1 + u32::from(chance == 1),
+            stateful: pick < 3,
+        }),
         1 => cluster(Start { node: pick }),
         2 => replica(Settle),
         3 => Step::Work(1 + chance * chance / 3),
@@ -153,7 +166,10 @@ fn step(kind: u8, random: &mut Rng) -> Step {
         }
         20 => Step::Stall(random.i64(1..400) * [1, 30][who]),
         21 => Step::Backup,
-        22 => Step::Restore,
+        22 if chance < 4 => Step::Restore,
+        22 => Step::WriteBack,
+        25 => cluster(Snapshot),
+        26 => cluster(Restore),
         _ if chance < 3 => Step::Wipe,
         _ => Step::Work(1),
     }

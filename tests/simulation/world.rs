@@ -72,6 +72,7 @@ impl World {
             quarantine: QUARANTINE,
             reuse_delay: REUSE_DELAY,
             reserved: Vec::new(),
+            reclaim_expired: script.reclaim_expired,
             terminating: false,
         };
         let site = |name: &&str| Site {
@@ -85,7 +86,7 @@ impl World {
             calls: Vec::new(),
         };
         let mut sites: Vec<Site> = ["a-cluster", "b-cluster"][..script.clusters].iter().map(site).collect();
-        let clients = [0, 1].map(|number| Client::new(number, skew()));
+        let clients = [0, 1].map(|number| Client::new(number, skew(), script.reclaim_expired));
         let mut shared = Shared {
             now: 1_000_000,
             zookeeper: ZooKeeper::default(),
@@ -107,6 +108,7 @@ impl World {
             Step::Cluster(site, ClusterStep::Arrive { call, answered }) => {
                 self.sites[site % count].arrive(call, answered, &mut self.shared)
             }
+            Step::Cluster(site, ClusterStep::Restore) => self.restore_etcd(site % count),
             Step::Cluster(site, step) => self.sites[site % count].cluster.step(step, &mut self.shared),
             Step::Replica(site, replica, step) => {
                 self.sites[site % count].step(replica, step, &mut self.shared)
@@ -116,6 +118,14 @@ impl World {
             Step::Work(seconds) => (0..seconds).for_each(|_| self.work()),
             Step::Backup => self.backup = Some(self.shared.zookeeper.tree.borrow().clone()),
             Step::Restore => self.backup.clone().into_iter().for_each(|backup| self.lose(backup)),
+            Step::WriteBack => {
+                if let Some(backup) = self.backup.clone() {
+                    self.shared.checker.count("dumps written back");
+                    let rewritten =
+                        backup.written_over(&self.shared.zookeeper.tree.borrow(), self.shared.now);
+                    self.lose(rewritten);
+                }
+            }
             Step::Wipe => self.lose(Tree::default()),
         }
         self.pass(1);
@@ -144,10 +154,11 @@ impl World {
             before.holders().map(|lease| lease.id).chain(self.clients.iter().filter_map(Client::id)).max();
         let covered = |site: &Site| {
             let Some(witness) = &site.cluster.witness else { return false };
-            let zxid = i64::from_str_radix(&witness.zxid[2..], 16).unwrap();
-            let member = after.clusters().get(site.cluster.uid.as_str());
-            let unnoticed = member
-                .is_some_and(|member| member.value.store_id == witness.store_id && member.mzxid >= zxid);
+            let sequence = witness.details.as_ref().unwrap().sequence;
+            let record = after.clusters().get(site.cluster.uid.as_str()).map(|record| &record.value);
+            let unnoticed = record.is_some_and(|record| {
+                record.store_id == witness.store_id && record.sequence >= Some(sequence)
+            });
             let issued = before.issued().map(i64::from).max(in_use.map(|id| i64::from(id) + 1));
             let grace_known = before.holders().all(|lease| lease.record_in(&site.cluster.uid).is_none())
                 || witness.grace_seconds * 1000 >= GRACE;
@@ -156,7 +167,7 @@ impl World {
                 && grace_known
                 && site.cluster.pods.values().all(|pod| cluster::is_labelled(pod))
         };
-        if !self.sites.iter().all(covered) {
+        if !self.sites.iter().all(covered) || self.clients.iter().any(Client::outlives_its_lease) {
             return;
         }
         self.shared.checker.count("data losses");
@@ -166,6 +177,32 @@ impl World {
         // Clusters that share a pool must each be back within `expireAfter`.
         if self.sites.len() > 1 {
             self.sites.iter_mut().for_each(|site| site.work(&mut self.shared));
+        }
+    }
+
+    /// Restores a cluster's etcd. Its replicas survive with all they remember, and list the pods anew.
+    fn restore_etcd(&mut self, site: usize) {
+        let site = &mut self.sites[site];
+        let shared = &mut self.shared;
+        // The promises do not cover losing both records of a pod: ZooKeeper's and etcd's.
+        if shared.lost_data || !site.cluster.pods.values().all(|pod| cluster::is_labelled(pod)) {
+            return;
+        }
+        site.work(shared);
+        if !site.cluster.restore(shared.now) {
+            return;
+        }
+        shared.checker.count("etcd restores");
+        shared.now += 1;
+        site.calls.clear();
+        for replica in &mut site.replicas {
+            replica.relist(&site.cluster, shared.now);
+        }
+        site.replicas[1 - site.active].term = None;
+        site.cluster.restart_restored_pods(shared);
+        site.work(shared);
+        for uid in site.cluster.unscheduled() {
+            site.cluster.delete(&uid, shared);
         }
     }
 
@@ -182,9 +219,11 @@ impl World {
                 site.cluster.remove(&uid, self.shared.now);
             }
             site.replicas[1 - site.active].term = None;
+            // Every client has stopped, but a restore may have brought back its lease.
+            site.cluster.config.reclaim_expired = true;
         }
         let count = self.sites[0].cluster.config.max_id() + 1;
-        self.step(Step::Cluster(0, ClusterStep::Create { count, stateful: false }));
+        self.step(Step::Cluster(0, ClusterStep::Create { count, containers: 1, stateful: false }));
         for _ in 0..90 {
             self.work();
             if self.sites[0].cluster.pods.values().any(|pod| !cluster::ids(pod).is_empty()) {

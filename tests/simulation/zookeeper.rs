@@ -52,6 +52,16 @@ impl Tree {
         self.zxid = zxid;
         Ok(zxid)
     }
+
+    /// The same content, as if a client had created it all in the ensemble `newer`.
+    pub fn written_over(mut self, newer: &Self, clock: Millis) -> Self {
+        self.zxid = newer.zxid + 1;
+        for node in self.nodes.values_mut() {
+            *node = Node { data: std::mem::take(&mut node.data), version: 0, mtime: clock, mzxid: self.zxid };
+        }
+        self.children_changed.values_mut().for_each(|zxid| *zxid = self.zxid);
+        self
+    }
 }
 
 /// The one ensemble. Clones share it.

@@ -75,7 +75,8 @@ async fn a_claim_tries_own_released_new_and_expired_in_that_order() {
     let session = session().await;
     let mut store = store(&session);
     let expired = Some(Cutoff { stamped: 1, written: Millis::MAX });
-    let sources = Sources { own: true, released_before: Some(Millis::MAX), new: true, expired };
+    let sources =
+        Sources { own: true, released_before: Some(Millis::MAX), new: true, recent_after: None, expired };
     store.claim_new(&temporary("lapsed"), MAX, 1).await.unwrap();
     let released = store.claim_new(&temporary("released"), MAX, 1).await.unwrap().unwrap();
     store.claim_new(&temporary("own"), MAX, 1).await.unwrap();

@@ -1,6 +1,7 @@
 //! Real servers for the tests. Each ends with its handle, and none outlives the test process.
 #![allow(dead_code)] // Each test binary uses a part.
 
+mod backup;
 mod cluster;
 mod control_plane;
 mod credentials;
@@ -15,6 +16,7 @@ mod tools;
 mod wait;
 mod zookeeper;
 
+pub use backup::Backup;
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
 pub use credentials::{Authority, secure_zookeeper};
@@ -27,4 +29,4 @@ pub use process::{Process, Signal, scratch};
 pub use proxy::Proxy;
 pub use tools::{Output, repository, run, script, tool};
 pub use wait::{eventually, eventually_within, throughout};
-pub use zookeeper::{Backup, Chroot, ZooKeeper, session};
+pub use zookeeper::{Chroot, ZooKeeper, session};

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use zookeeper_client::{Acls, Client};
 
-use super::{Output, Port, Process, eventually, exchange, scratch, script};
+use super::{Backup, Port, Process, eventually, exchange, scratch, script};
 
 /// Long enough that a busy machine loses no session by accident.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,9 +33,6 @@ pub struct ZooKeeper {
     folder: TempDir,
 }
 
-/// A copy of a server's data.
-pub struct Backup(TempDir);
-
 impl ZooKeeper {
     /// Starts a server of the test's own.
     pub async fn start() -> Self {
@@ -50,9 +47,21 @@ impl ZooKeeper {
         server
     }
 
+    /// Starts a server of the oldest version that is supported.
+    pub async fn start_oldest() -> Self {
+        let mut command = script(&["zookeeper-oldest"], "serve");
+        command.env("ZOOKEEPER_JAVA", "zookeeper-oldest-java");
+        let server = Self::spawn_with(command, scratch(), &[] as &[&str]);
+        server.ready().await;
+        server
+    }
+
     pub(super) fn spawn(folder: TempDir, settings: &[impl AsRef<str>]) -> Self {
+        Self::spawn_with(script(&["zookeeper"], "serve"), folder, settings)
+    }
+
+    fn spawn_with(mut command: Command, folder: TempDir, settings: &[impl AsRef<str>]) -> Self {
         let port = Port::reserve();
-        let mut command = script(&["zookeeper"], "serve");
         command.arg("zookeeper").arg(folder.path()).args(["127.0.0.1", &port.to_string()]);
         command.args(settings.iter().map(AsRef::as_ref));
         Self { process: Process::spawn("zookeeper", command), port, folder }
@@ -110,15 +119,13 @@ impl ZooKeeper {
 
     /// Copies its data as of now.
     pub fn backup(&self) -> Backup {
-        let backup = scratch();
-        copy(&self.data(), &backup.path().join("data"));
-        Backup(backup)
+        Backup::of(&self.data())
     }
 
     /// Restarts it with the data of `backup`.
     pub async fn restore(&self, backup: &Backup) {
         self.erase();
-        copy(&backup.0.path().join("data"), &self.data());
+        backup.write_to(&self.data());
         self.restart().await;
     }
 
@@ -137,10 +144,6 @@ impl Deref for ZooKeeper {
     fn deref(&self) -> &Process {
         &self.process
     }
-}
-
-fn copy(from: &Path, to: &Path) {
-    Output::of(Command::new("cp").arg("-R").arg(from).arg(to), "").ok();
 }
 
 /// One test's part of the shared server.

@@ -174,6 +174,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 5s to 168h, in the units ms, s, m and h, such as 90s or 2m30s
                   rule: self.matches('^ *([0-9]{1,8}([.][0-9]{1,2})? *(ms|s|m|h) *)+$') && duration(self.replace(' ', '')) >= duration('5s') && duration(self.replace(' ', '')) <= duration('168h')
+              reclaimExpired:
+                default: false
+                description: Whether a pod may take the id of a CosId client that has not renewed it for expireAfter.
+                type: boolean
               reserved:
                 description: Ids kept for hand-configured machines.
                 items:
@@ -213,6 +217,28 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 0s to 1h, in the units ms, s, m and h, such as 90s or 2m30s
                   rule: self.matches('^ *([0-9]{1,8}([.][0-9]{1,2})? *(ms|s|m|h) *)+$') && duration(self.replace(' ', '')) >= duration('0s') && duration(self.replace(' ', '')) <= duration('1h')
+              skipContainers:
+                default:
+                - istio-proxy
+                - istio-init
+                - istio-validation
+                - linkerd-proxy
+                - linkerd-init
+                - consul-dataplane
+                - kuma-sidecar
+                - envoy
+                - daprd
+                - vault-agent
+                - vault-agent-init
+                - cloud-sql-proxy
+                - otc-container
+                - fluent-bit
+                description: Containers that get no id. The default lists the common proxies and agents.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 256
+                type: array
             type: object
             x-kubernetes-validations:
             - fieldPath: .reserved
@@ -323,6 +349,47 @@ spec:
                 description: What ZooKeeper must still know. If it does not, it has lost history.
                 nullable: true
                 properties:
+                  details:
+                    description: What release 0.1.0 does not write.
+                    nullable: true
+                    properties:
+                      address:
+                        default: ''
+                        description: The ZooKeeper that the operator used.
+                        type: string
+                      previous:
+                        description: The ZooKeeper that it used before, in case the change is rolled back.
+                        nullable: true
+                        properties:
+                          address:
+                            default: ''
+                            description: Its connect string.
+                            type: string
+                          sequence:
+                            default: 0
+                            description: How often that znode had been written.
+                            format: int64
+                            type: integer
+                          storeId:
+                            default: ''
+                            description: The random id in this cluster's znode there.
+                            type: string
+                          unusedElsewhereUntil:
+                            default: 0
+                            description: No id was handed out from another ZooKeeper before this time, in epoch milliseconds.
+                            format: int64
+                            type: integer
+                        type: object
+                      sequence:
+                        default: 0
+                        description: How often this cluster's znode has been written. Unlike a zxid, it goes back with the data.
+                        format: int64
+                        type: integer
+                      zxid:
+                        default: ''
+                        description: The witness's zxid. If the two differ, release 0.1.0 has written since, and these details are outdated.
+                        type: string
+                    type: object
                   graceSeconds:
                     description: The longest grace period of the pool's pods.
                     format: int64
@@ -355,6 +422,9 @@ spec:
         - fieldPath: .spec.cosidNamespace
           message: 'must not be slot, or default to it: CosId 5 keeps its leases in /cosid/slot'
           rule: '(has(self.spec.cosidNamespace) ? self.spec.cosidNamespace : self.metadata.name) != ''slot'''
+        - fieldPath: .spec.env
+          message: while pods use the pool, a variable must keep its bits, or an old and a new pod could give the application the same values; only the top slice may grow. Add variables with new names, or stop all the pool's pods first
+          rule: '!has(oldSelf.spec.env) || oldSelf.?status.?leased.orValue(0) == 0 && oldSelf.?status.?quarantined.orValue(0) == 0 && oldSelf.?status.?waiting.orValue(0) == 0 || oldSelf.spec.env.all(was, has(was.bits) ? has(self.spec.env) && self.spec.env.exists(now, now.name == was.name && has(now.bits) && now.bits.offset == was.bits.offset && (now.bits.width == was.bits.width || now.bits.width > was.bits.width && was.bits.offset + was.bits.width == oldSelf.spec.machineBits)) : !has(self.spec.env) || !self.spec.env.exists(now, now.name == was.name && has(now.bits)))'
     served: true
     storage: true
     subresources:

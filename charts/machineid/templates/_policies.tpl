@@ -12,19 +12,36 @@ metadata:
   labels: {{- include "machineid.labels" $.root | nindent 4 }}
   annotations: {helm.sh/resource-policy: keep}
 {{- if hasSuffix "Binding" $kind }}
-spec: {policyName: {{ $.name }}, validationActions: [Deny]}
+spec: {policyName: {{ $.name }}, validationActions: [{{ $.action | default "Deny" }}]}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* CEL: whether the pod with the given name has the gate. */}}
-{{- define "machineid.gated" -}}
-{{ . }}.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'machineid.dev/lease')
+{{/* The built-in kinds that have a pod template. */}}
+{{- define "machineid.workloadRules" -}}
+- {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets, replicasets], operations: [CREATE, UPDATE]}
+- {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+- {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+{{- end }}
+
+{{/* CEL: the object with the given name if it is a pod, and otherwise its pod template. */}}
+{{- define "machineid.podOf" -}}
+(has(dyn({{ . }}.spec).jobTemplate) ? dyn({{ . }}.spec).jobTemplate.spec.template : has(dyn({{ . }}.spec).template) ? dyn({{ . }}.spec).template : dyn({{ . }}))
+{{- end }}
+
+{{/* A pattern for the names of the annotations that the operator writes on a pod. */}}
+{{- define "machineid.operatorsAnnotation" -}}
+machineid[.]dev/(ids?([.].*)?|not-before|bits-.*)
+{{- end }}
+
+{{/* CEL: the operator's gates on the pod with the given name. */}}
+{{- define "machineid.gates" -}}
+{{ . }}.spec.?schedulingGates.orValue([]).filter(gate, gate.name.startsWith('machineid.dev/'))
 {{- end }}
 
 {{/* CEL: whether the downward-API item with the given name refers to something that the operator writes. */}}
 {{- define "machineid.refersToId" -}}
-{{ . }}.?fieldRef.?fieldPath.orValue('').matches("'machineid[.]dev/(id|ids|not-before|bits-.*)'")
+{{ . }}.?fieldRef.?fieldPath.orValue('').matches("'{{ include "machineid.operatorsAnnotation" . }}'")
 {{- end }}
 
 {{/* CEL: whether one of the given list of containers has a variable that refers to the id. */}}

@@ -11,7 +11,7 @@ spec:
     - name: labelled
       expression: "'machineid.dev/namespace' in object.metadata.?labels.orValue({})"
     - name: gated
-      expression: {{ include "machineid.gated" "object" }}
+      expression: size({{ include "machineid.gates" "object" }}) > 0
     - name: readsId
       expression: >-
         {{ include "machineid.readsId" "object.spec.containers" }} ||
@@ -33,7 +33,7 @@ spec:
         install the machineid chart, or remove the label machineid.dev/namespace
     - expression: >-
         !variables.labelled || !('machineid.dev/id' in object.metadata.labels) &&
-        !object.metadata.?annotations.orValue({}).exists(key, key.matches('^machineid[.]dev/(id|ids|not-before|bits-.*)$'))
+        !object.metadata.?annotations.orValue({}).exists(key, key.matches('^{{ include "machineid.operatorsAnnotation" . }}$'))
       reason: Forbidden
       message: a new pod cannot bring a machine id with it; remove machineid.dev/id and the operator's other annotations
 
@@ -64,8 +64,8 @@ spec:
     {{- end }}
   validations:
     - expression: >-
-        !{{ include "machineid.gated" "oldObject" }} ||
-        {{ include "machineid.gated" "object" }}
+        size({{ include "machineid.gates" "oldObject" }}) ==
+        size({{ include "machineid.gates" "object" }})
       reason: Forbidden
       message: >-
         only the machineid operator lifts the gate machineid.dev/lease;

@@ -28,3 +28,18 @@ webhooks:
     sideEffects: None
     timeoutSeconds: 10
     admissionReviewVersions: [v1]
+  # It only warns about a pool that does not exist, so it never stands in a workload's way.
+  - name: workloads.machineid.dev
+    clientConfig:
+      service: {name: machineid, namespace: {{ .Release.Namespace | quote }}, path: /workloads, port: 443}
+    rules:
+      {{- include "machineid.workloadRules" . | nindent 6 }}
+    matchConditions:
+      - name: written-by-hand-and-asks-for-an-id
+        expression: >-
+          !has(object.metadata.ownerReferences) &&
+          'machineid.dev/namespace' in {{ include "machineid.podOf" "object" }}.?metadata.?labels.orValue({})
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    admissionReviewVersions: [v1]

@@ -84,6 +84,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         connector,
         pools: pools.clone(),
         name: args.pod_name,
+        namespace: args.webhook.pod_namespace.clone(),
         metrics,
         stuck: stuck_sender,
     };

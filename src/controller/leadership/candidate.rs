@@ -2,38 +2,39 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use zookeeper_client::CreateMode;
 
+use super::cluster_lock::ClusterLock;
 use super::epoch;
 use super::paths::Paths;
 use super::supervisor::{self, LeaveReason};
 use crate::controller::replica::Replica;
 use crate::elector::{self, Application};
+use crate::model::pool_state::Blocker;
 use crate::zk::{self, Session};
 
 pub struct Candidate {
     replica: Arc<Replica>,
     paths: Paths,
     leave_reasons: mpsc::UnboundedSender<LeaveReason>,
-    /// Why ZooKeeper cannot be reached, while it cannot.
-    outage: watch::Sender<Option<String>>,
+    lock: Arc<ClusterLock>,
     term: Option<AbortOnDropHandle<()>>,
 }
 
 impl Candidate {
     pub fn new(
         replica: Arc<Replica>,
+        lock: Arc<ClusterLock>,
         leave_reasons: mpsc::UnboundedSender<LeaveReason>,
-        outage: watch::Sender<Option<String>>,
     ) -> Self {
-        Self { paths: Paths::new(&replica.cluster), replica, leave_reasons, outage, term: None }
+        Self { paths: Paths::new(&replica.cluster), replica, lock, leave_reasons, term: None }
     }
 
     /// Shows this replica to `machineid status` and `machineid failover`.
     async fn announce(&self, session: &Session) {
-        self.outage.send_replace(None);
+        self.replica.blocker.send_replace(None);
         let parent = self.paths.replicas();
         let options = CreateMode::Ephemeral.with_acls(session.acl());
         let path = format!("{parent}/{}", self.replica.name);
@@ -55,9 +56,7 @@ impl Application for Candidate {
     async fn become_active(&mut self, session: &Session) -> anyhow::Result<()> {
         let epoch = epoch::new_path(&self.paths.epochs());
         epoch::replace(session, &self.paths.epochs(), Some(&epoch)).await?;
-        tracing::info!("this replica is active");
-        self.replica.metrics.active.set(1);
-        let term = supervisor::lead(self.replica.clone(), session.clone(), epoch);
+        let term = supervisor::lead(self.replica.clone(), self.lock.clone(), session.clone(), epoch);
         let leave_reasons = self.leave_reasons.clone();
         self.term =
             Some(AbortOnDropHandle::new(tokio::spawn(async move { _ = leave_reasons.send(term.await) })));
@@ -71,11 +70,13 @@ impl Application for Candidate {
     }
 
     async fn enter_neutral(&mut self) {
-        self.replica.metrics.active.set(0);
         if let Some(term) = self.term.take() {
             term.abort();
             term.await.ok();
-            tracing::info!("this replica is no longer active");
+            if self.replica.metrics.active.set(0) == 1 {
+                tracing::info!("this replica is no longer active");
+            }
+            self.lock.release().await;
         }
     }
 
@@ -85,7 +86,7 @@ impl Application for Candidate {
     }
 
     async fn unavailable(&mut self, error: &zk::Error) {
-        self.outage.send_replace(Some(error.to_string()));
+        self.replica.blocker.send_replace(Some(Blocker::ZooKeeperUnavailable { cause: error.to_string() }));
     }
 
     async fn fatal(&mut self, error: elector::Error) {

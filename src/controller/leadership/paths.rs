@@ -22,6 +22,11 @@ impl Paths {
         format!("{}/epoch", self.root)
     }
 
+    /// The node with the last heartbeat that the active replica wrote to its Kubernetes Lease.
+    pub fn heartbeat(&self) -> String {
+        format!("{}/heartbeat", self.root)
+    }
+
     /// The parent of one ephemeral node for each candidate, named after its pod.
     pub fn replicas(&self) -> String {
         format!("{}/replicas", self.root)

@@ -6,22 +6,23 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::cluster_lock::ClusterLock;
 use super::epoch;
-use crate::controller::pool;
 use crate::controller::replica::{Heartbeat, Replica, Term};
+use crate::controller::{audit, pool};
 use crate::elector;
-use crate::kubernetes::{Pools, cluster_uid};
+use crate::kubernetes::Pools;
 use crate::model::pool_state::{Blocker, blocked_by_spec};
 use crate::store::Fence;
 use crate::zk::Session;
 
 /// Every call has a deadline far below this.
 const STUCK_AFTER: Duration = Duration::from_secs(120);
-/// After this long without the API server, a standby may be better placed.
-const CUT_OFF_AFTER: Duration = Duration::from_secs(45);
+/// After this long without a watch on pods, a standby may be better placed.
+const BROKEN_WATCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why the replica has to leave the election.
 #[derive(Debug)]
@@ -48,42 +49,49 @@ struct Task {
 }
 
 /// Leads until this replica should not any more, and returns why.
-pub(super) async fn lead(replica: Arc<Replica>, session: Session, epoch: String) -> LeaveReason {
-    let fence = Fence { epoch, cluster: replica.cluster.clone() };
-    let term = Arc::new(Term { replica, session, fence, caught_up: watch::Sender::new(false) });
+pub(super) async fn lead(
+    replica: Arc<Replica>,
+    lock: Arc<ClusterLock>,
+    session: Session,
+    epoch: String,
+) -> LeaveReason {
     tokio::select! {
-        ended = epoch::ended(&term.session, &term.fence.epoch) => {
+        ended = epoch::ended(&session, &epoch) => {
             LeaveReason::StepDown(ended.map_or_else(|error| error.to_string(), |()| "its epoch was deleted".into()))
         }
-        cause = monitor_api_server(&term) => LeaveReason::StepDown(cause),
-        cause = supervise(&term) => LeaveReason::Stuck(cause),
+        reason = act(replica, &lock, session.clone(), epoch.clone()) => reason,
     }
 }
 
-/// Brings the pod cache up to date, and then returns if the API server stays out of reach.
-async fn monitor_api_server(term: &Term) -> String {
-    let replica = &term.replica;
-    let mut last_contact = Instant::now();
-    while last_contact.elapsed() < CUT_OFF_AFTER {
-        let result = if *term.caught_up.borrow() {
-            sleep(CUT_OFF_AFTER / 6).await;
-            cluster_uid(&replica.client).await.map(|_| true)
-        } else {
-            replica.pods.catches_up().await
-        };
-        match result {
-            Ok(true) => {
-                last_contact = Instant::now();
-                term.caught_up.send_replace(true);
-            }
-            Ok(false) => tracing::info!("the watch on pods is behind; waiting for it"),
-            Err(error) => {
-                tracing::warn!("{error}");
-                sleep(Duration::from_millis(500)).await;
-            }
-        }
+async fn act(replica: Arc<Replica>, lock: &ClusterLock, session: Session, epoch: String) -> LeaveReason {
+    if let Err(error) = lock.acquire(&session).await {
+        return LeaveReason::StepDown(error.to_string());
     }
-    "it cannot reach the API server".into()
+    // The last active replica may have written to pods that this one's watch has yet to show.
+    replica.pods.require_check();
+    tracing::info!("this replica is active");
+    replica.metrics.active.set(1);
+    let fence = Fence { epoch, cluster: replica.cluster.clone() };
+    let term = Arc::new(Term {
+        replica,
+        session,
+        fence,
+        lease_renewed: Heartbeat::start(),
+        audit: watch::Sender::default(),
+    });
+    tokio::select! {
+        cause = lock.hold(&term.session, &term.lease_renewed) => LeaveReason::StepDown(cause),
+        () = watch_stays_broken(&term.replica) => LeaveReason::StepDown("it cannot watch pods".into()),
+        cause = supervise(&term) => LeaveReason::Stuck(cause),
+        never = audit::run(&term) => match never {},
+    }
+}
+
+async fn watch_stays_broken(replica: &Replica) {
+    sleep(BROKEN_WATCH_TIMEOUT).await;
+    while replica.pods.broken_for() < BROKEN_WATCH_TIMEOUT {
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Keeps one task for each pool's name. Returns if one of them is stuck.

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::api::{ConditionType, MachineIdNamespaceStatus, Reason};
+use crate::api::{ConditionType, MachineIdNamespaceStatus};
 use crate::clock::{self, Millis};
 use crate::controller::metrics::PoolMetrics;
 use crate::controller::replica::{Heartbeat, Replica};
@@ -49,19 +48,19 @@ pub async fn report_blocked(replica: &Replica, name: &str, blocker: &Blocker, he
     }
 }
 
-/// Without ZooKeeper no replica is active, so each one that cannot reach it says so. For ever.
-pub async fn report_outages(replica: Arc<Replica>, outage: watch::Receiver<Option<String>>) -> Infallible {
+/// Without an election no replica is active, so each one that cannot take part says why. For ever.
+pub async fn report_while_out_of_election(replica: Arc<Replica>) -> Infallible {
     let mut reporters: BTreeMap<String, Reporter> = BTreeMap::new();
     loop {
         sleep(INTERVAL).await;
         let names: Vec<String> = replica.pools.subscribe().borrow().readable.keys().cloned().collect();
         for name in names {
-            let Some(cause) = outage.borrow().clone() else {
+            let Some(blocker) = replica.blocker.borrow().clone() else {
                 reporters.clear();
                 break;
             };
             let reporter = reporters.entry(name.clone()).or_insert_with(|| Reporter::new(&replica, &name));
-            reporter.report_outage(&Blocker::ZooKeeperUnavailable { cause }).await;
+            reporter.report_outage(&blocker).await;
         }
     }
 }
@@ -88,7 +87,7 @@ impl<'a> Reporter<'a> {
     async fn report_outage(&mut self, blocker: &Blocker) {
         let ready = self.replica.pools.get(&self.name).and_then(|pool| {
             let ready = pool.status.as_ref()?.condition(ConditionType::Ready)?;
-            (ready.reason.parse() == Ok(Reason::ZooKeeperUnavailable)).then(|| ready.clone())
+            (ready.reason.parse() == Ok(blocker.condition().reason)).then(|| ready.clone())
         });
         if self.outage_written.is_none_or(|at| at.elapsed() > REPEAT_OUTAGE_AFTER) {
             self.outage_written = self.write_status(blocker, |_| {}).await.then(Instant::now);

@@ -4,5 +4,5 @@ mod blocked;
 mod calls;
 mod worker;
 
-pub use blocked::{report_blocked, report_outages};
+pub use blocked::{report_blocked, report_while_out_of_election};
 pub use worker::serve;

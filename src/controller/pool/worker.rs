@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeout};
 
@@ -14,13 +14,14 @@ use crate::clock::{self, Millis};
 use crate::controller::metrics::PoolMetrics;
 use crate::controller::replica::{Heartbeat, Term};
 use crate::controller::writers::{LeaseLog, OperationResult, Writers};
-use crate::kubernetes::KubeError;
+use crate::kubernetes::{KubeError, Pools};
 use crate::model::config::PoolConfig;
 use crate::model::node::NodeHistory;
 use crate::model::operation::Verb;
-use crate::model::pod_cache::SharedPods;
+use crate::model::pod_cache::{SharedPods, version_number};
 use crate::model::pool_state::Blocker;
 use crate::model::reconcile::{Inputs, Reconciler};
+use crate::model::recovery::Registration;
 use crate::model::request::Request;
 use crate::model::status::PoolReport;
 use crate::model::write::Write;
@@ -30,6 +31,9 @@ use crate::store::{self, Store};
 const TICK: Duration = Duration::from_millis(500);
 /// How often the ledger is read while pods wait for what others might release.
 const FAST_REFRESH: Millis = 1000;
+
+/// An API server restarts in less.
+const REPORT_BROKEN_WATCH_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -47,7 +51,14 @@ pub async fn serve(term: &Term, name: &str, uid: &str, heartbeat: &Heartbeat) {
     let mut failures = 0;
     loop {
         heartbeat.beat();
+        if term.audit.send_if_modified(|audit| audit.to_rebuild.remove(name)) {
+            worker = None;
+        }
         let result = match &mut worker {
+            Some(_) if !term.may_act() => {
+                wait_until_able(term, &reporter, &metrics).await;
+                Ok(())
+            }
             None => Worker::start(term, name, uid, &reporter.writers, &metrics)
                 .await
                 .map(|started| worker = started),
@@ -79,6 +90,16 @@ pub async fn serve(term: &Term, name: &str, uid: &str, heartbeat: &Heartbeat) {
     }
 }
 
+/// Waits for a moment, or until the pod cache can be used, and reports a watch that stays broken.
+async fn wait_until_able(term: &Term, reporter: &Reporter<'_>, metrics: &PoolMetrics) {
+    let pods = &term.replica.pods;
+    if pods.is_synced() {
+        sleep(TICK).await;
+    } else if timeout(TICK, pods.synced()).await.is_err() && pods.broken_for() > REPORT_BROKEN_WATCH_AFTER {
+        reporter.report(&Blocker::PodWatchBroken, metrics).await;
+    }
+}
+
 struct Worker<'a> {
     term: &'a Term,
     writers: &'a Writers,
@@ -87,6 +108,9 @@ struct Worker<'a> {
     pool: Arc<MachineIdNamespace>,
     pods: SharedPods,
     pods_changed: watch::Receiver<()>,
+    pools: watch::Receiver<Pools>,
+    /// Whether `pool` may be outdated, or from a history that etcd has lost.
+    pool_in_doubt: bool,
     nodes: NodeHistory,
     store: Store,
     reconciler: Reconciler,
@@ -104,7 +128,7 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    /// A worker for the pool, unless that is gone or this term cannot decide anything yet.
+    /// A worker for the pool, unless that is gone.
     async fn start(
         term: &'a Term,
         name: &str,
@@ -121,6 +145,7 @@ impl<'a> Worker<'a> {
         let pool = Arc::new(writers.pools.set_finalizer(pool, true).await?);
         let Ok(config) = PoolConfig::of(&pool) else { return Ok(None) };
         let witness = pool.status.as_ref().and_then(|status| status.witness.clone());
+        let registration = Registration::new(replica.zookeeper.clone(), witness, fastrand::u64(..));
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut worker = Self {
@@ -130,15 +155,11 @@ impl<'a> Worker<'a> {
             log: LeaseLog::new(pool.object_ref(&()), writers.events.clone()),
             pods: replica.pods.pool(name),
             pods_changed: replica.pods.subscribe(name),
+            pools: replica.pools.subscribe(),
+            pool_in_doubt: false,
             nodes: NodeHistory::default(),
             store: Store::new(term.session.clone(), &pool.cosid_namespace())?.fenced(term.fence.clone()),
-            reconciler: Reconciler::new(
-                replica.cluster.clone(),
-                config,
-                witness,
-                fastrand::u64(..),
-                clock::now(),
-            ),
+            reconciler: Reconciler::new(replica.cluster.clone(), config, registration, clock::now()),
             calls: Calls::new(replica.clone(), writers.clone()),
             pool,
             ticks,
@@ -151,20 +172,22 @@ impl<'a> Worker<'a> {
         };
         worker.store.create_parents().await?;
         worker.refresh().await?;
-        let caught_up = timeout(TICK * 20, term.caught_up.subscribe().wait_for(|done| *done)).await.is_ok();
-        Ok(caught_up.then_some(worker))
+        Ok(Some(worker))
     }
 
     async fn step(&mut self) -> Result<(), Error> {
         let ticked = self.wait_for_work().await;
+        self.follow_pool(ticked).await?;
         if ticked {
-            self.follow_spec();
             self.reconciler.tick(clock::now());
         }
         if self.refreshed.is_none() || (ticked && is_due(self.refreshed, self.refresh_interval())) {
             self.refresh().await?;
         }
 
+        if !self.term.may_act() {
+            return Ok(());
+        }
         let now = clock::now();
         let writes = {
             let mut pods = self.pods.lock();
@@ -200,6 +223,7 @@ impl<'a> Worker<'a> {
             answers = self.calls.answers() => answers.into_iter().for_each(|answer| self.take(answer)),
             Ok(()) = self.pods_changed.changed() => self.report = None,
             () = std::future::ready(()), if self.busy => {}
+            Ok(()) = self.pools.changed() => {}
         }
         false
     }
@@ -220,15 +244,36 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn follow_spec(&mut self) {
-        let known = &self.pool.metadata;
-        if let Some(pool) = self.term.replica.pools.get(&self.reconciler.config().name)
-            && pool.metadata.uid == known.uid
-            && pool.metadata.generation >= known.generation
+    /// Keeps up with the pool's object, and puts its finalizer back if `kubectl replace` has dropped that.
+    async fn follow_pool(&mut self, ticked: bool) -> Result<(), Error> {
+        let name = self.pool.name_any();
+        if ticked && self.pool_in_doubt {
+            let stored = self.writers.pools.read(&name).await?;
+            stored.into_iter().for_each(|pool| self.set_pool(Arc::new(pool)));
+            self.pool_in_doubt = false;
+        }
+        if let Some(cached) = self.term.replica.pools.get_current(&name) {
+            if version_of(&cached) > version_of(&self.pool) {
+                self.set_pool(cached);
+            } else if ticked && version_of(&cached) < version_of(&self.pool) {
+                // The cache is late, or etcd was restored.
+                self.pool_in_doubt = true;
+            }
+        }
+        if !self.pool.has_finalizer() && !self.pool.is_terminating() {
+            self.pool_in_doubt = true;
+            let restored = self.writers.pools.set_finalizer((*self.pool).clone(), true).await?;
+            self.set_pool(Arc::new(restored));
+        }
+        Ok(())
+    }
+
+    fn set_pool(&mut self, pool: Arc<MachineIdNamespace>) {
+        if pool.metadata.uid == self.pool.metadata.uid
             && let Ok(config) = PoolConfig::of(&pool)
         {
             self.reconciler.set_config(config, clock::now());
-            if pool.metadata.generation != known.generation {
+            if pool.metadata.generation != self.pool.metadata.generation {
                 self.report = None;
             }
             self.pool = pool;
@@ -277,7 +322,8 @@ impl<'a> Worker<'a> {
             }
             Answer::StatefulSets(Some(sets)) => self.reconciler.set_stateful_sets(sets),
             Answer::Status(Some(witness)) => self.reconciler.set_stored_witness(&witness),
-            Answer::Nodes(None) | Answer::StatefulSets(None) | Answer::Status(None) => {}
+            Answer::Status(None) => self.pool_in_doubt = true,
+            Answer::Nodes(None) | Answer::StatefulSets(None) => {}
         }
     }
 
@@ -299,9 +345,19 @@ impl<'a> Worker<'a> {
     }
 
     fn publish(&mut self) {
-        self.follow_spec();
         let now = clock::now();
-        let report = self.report.take().unwrap_or_else(|| self.with_inputs(Reconciler::report));
+        let findings = self
+            .term
+            .audit
+            .borrow()
+            .findings
+            .get(&self.reconciler.config().name)
+            .cloned()
+            .unwrap_or_default();
+        let report = self
+            .report
+            .take()
+            .unwrap_or_else(|| self.with_inputs(|reconciler, inputs| reconciler.report(inputs, &findings)));
         self.metrics.show_report(&report, now);
         let status = report.status(&self.pool, now);
         self.metrics.show_status(&status);
@@ -329,6 +385,10 @@ impl<'a> Worker<'a> {
         writer.set_finalizer(pool, false).await?;
         Ok(())
     }
+}
+
+fn version_of(pool: &MachineIdNamespace) -> u64 {
+    version_number(pool.metadata.resource_version.as_deref().unwrap_or_default())
 }
 
 fn is_due(last: Option<Instant>, every: Millis) -> bool {

@@ -16,7 +16,7 @@ use crate::model::condition::Condition;
 use crate::model::grant::Grant;
 use crate::model::observations::PodRead;
 use crate::model::operation::{PodOperation, Verb};
-use crate::text::{joined, timestamp};
+use crate::text::timestamp;
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
@@ -122,21 +122,13 @@ pub(super) fn patch_params() -> PatchParams {
 /// a deposed replica's late patch fails as soon as its successor has written anything to the pod.
 fn grant_patch(operation: &PodOperation, grant: &Grant) -> Value {
     let first = grant.ids().first().copied().unwrap_or_default();
-    let mut annotations = json!({
-        names::ID: first.to_string(),
-        names::IDS: joined(grant.ids(), ","),
-        names::NOT_BEFORE: grant.not_before.to_string(),
-    });
-    for bits in &grant.slices {
-        annotations[names::slice_annotation(*bits)] = bits.of(first).to_string().into();
-    }
     let gates: Vec<Value> = grant.other_gates.iter().map(|name| json!({"name": name})).collect();
     json!({
         "metadata": {
             "uid": operation.pod.uid,
             "resourceVersion": operation.version,
             "labels": {names::ID: first.to_string()},
-            "annotations": annotations,
+            "annotations": grant.annotations(),
         },
         "spec": {"schedulingGates": gates},
     })

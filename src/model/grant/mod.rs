@@ -5,10 +5,12 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use super::observations::Observations;
 use super::pool_pods::CachedPod;
 use super::pool_state::PoolState;
-use crate::api::Bits;
+use crate::api::{IdAnnotation, IdContent, names};
 use crate::clock::Millis;
 use crate::lease::Holder;
 
@@ -21,6 +23,8 @@ pub enum Denial {
     NotOnRecord,
     /// ZooKeeper shows the id in another znode too.
     Contested,
+    /// Another live pod in the cache shows the id, whatever ZooKeeper says.
+    ShownByAnotherPod,
 }
 
 /// Whether the pod with this UID may start with `id`.
@@ -35,6 +39,9 @@ pub fn may_grant(id: u32, uid: &str, pool: &PoolState, seen: &Observations) -> R
     if seen.ledger.is_contested(id) {
         return Err(Denial::Contested);
     }
+    if seen.pods.users_of(id).any(|user| **user != *uid) {
+        return Err(Denial::ShownByAnotherPod);
+    }
     Ok(())
 }
 
@@ -42,10 +49,9 @@ pub fn may_grant(id: u32, uid: &str, pool: &PoolState, seen: &Observations) -> R
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     ids: Vec<u32>,
-    /// From when the ids are the pod's.
-    pub not_before: Millis,
-    /// The slices of the first id that the pod refers to.
-    pub slices: Vec<Bits>,
+    not_before: Millis,
+    per_container: u32,
+    references: Vec<IdAnnotation>,
     /// The gates that stay.
     pub other_gates: Vec<String>,
     /// Since when the pod has waited.
@@ -65,7 +71,8 @@ impl Grant {
         Ok(Self {
             ids: holders.iter().map(|holder| holder.id).collect(),
             not_before: holders.iter().map(|holder| holder.stamp).max().ok_or(Denial::NotOnRecord)?,
-            slices: pod.slices.clone(),
+            per_container: pod.per_container,
+            references: pod.references.clone(),
             other_gates: pod.other_gates.clone(),
             // A creation time has whole seconds.
             waiting_since: cached.first_seen.min(pod.created + 1000),
@@ -75,5 +82,18 @@ impl Grant {
     /// The ids, in order; at least one.
     pub fn ids(&self) -> &[u32] {
         &self.ids
+    }
+
+    /// The annotations that every pod gets, and those that this one's variables refer to.
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        let of_pod =
+            [IdContent::First, IdContent::All].map(|content| IdAnnotation { content, container: None });
+        let mut annotations = BTreeMap::from([(names::NOT_BEFORE.to_owned(), self.not_before.to_string())]);
+        for annotation in of_pod.iter().chain(&self.references) {
+            annotations.extend(
+                annotation.value(&self.ids, self.per_container).map(|value| (annotation.to_string(), value)),
+            );
+        }
+        annotations
     }
 }

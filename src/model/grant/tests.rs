@@ -3,6 +3,7 @@
 use super::*;
 use crate::lease::{HolderRecord, Key};
 use crate::model::fixture::*;
+use crate::model::pod::Liveness;
 use crate::model::pool_state::Blocker;
 
 const ID: u32 = 7;
@@ -17,6 +18,8 @@ fn an_id_is_granted_only_while_it_is_the_pods_alone() {
         ("another pod's", pool().held(ID, record("q", None)), Err(Denial::NotOnRecord)),
         ("another cluster's", pool().held(ID, elsewhere), Err(Denial::NotOnRecord)),
         ("a client has it too", claimed().lease("client", ID, NOW), Err(Denial::Contested)),
+        ("a live pod shows it", claimed().pod(running("q", &[ID])), Err(Denial::ShownByAnotherPod)),
+        ("an ended pod shows it", claimed().pod(ended("q", ID, Liveness::Stopped { at: 1 })), Ok(())),
         ("it is released too", claimed().znode(Key::released(ID), "7|1", 1), Err(Denial::Contested)),
     ] {
         assert_eq!(may_grant(ID, "p", &PoolState::Serving, &snapshot.observe()), expected, "{row}");

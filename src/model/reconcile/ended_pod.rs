@@ -87,7 +87,7 @@ impl EndedPod<'_> {
             && id <= successor.pod.highest_id(seen.config.max_id())
             && let Some(to) = successor.instances.next()
         {
-            let record = successor.pod.holder_record(seen.cluster, None);
+            let record = successor.pod.new_holder_record(seen.cluster, seen.now);
             let transfer = Request::Transfer { proof, to, record: record.clone() };
             self.plan.writes.push(Write::for_pod(transfer, Event::Leased, &record));
         } else {

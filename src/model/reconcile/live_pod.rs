@@ -2,8 +2,9 @@
 
 use super::plan::{PodPlan, Requeue};
 use crate::api::Reason;
-use crate::lease::Holder;
+use crate::lease::{Holder, HolderRecord};
 use crate::model::condition::Condition;
+use crate::model::config::PoolConfig;
 use crate::model::conflict::{Conflict, IdInUse};
 use crate::model::observations::Observations;
 use crate::model::operation::{PodOperation, Verb};
@@ -21,7 +22,11 @@ pub fn plan(
     seen: &Observations,
     renewal_due: bool,
 ) -> PodPlan {
-    let mut plan = if pod.gated {
+    let has_lost_its_node =
+        |record: &HolderRecord| record.rebound || (record.node.is_some() && record.node != pod.node);
+    let mut plan = if holders.iter().filter_map(Holder::record).any(has_lost_its_node) {
+        plan_rebound(pod, holders, seen, renewal_due)
+    } else if pod.gated {
         plan_gated(pod, holders, pool, seen, renewal_due)
     } else {
         plan_ungated(pod, holders, seen, renewal_due)
@@ -37,6 +42,26 @@ pub fn plan(
             Some(PodOperation::read(pod))
         };
     }
+    plan
+}
+
+/// A restored etcd has forgotten that the pod was on a node, where it may still run. Starting it again
+/// would use its ids twice, so it is deleted, and they go through a quarantine.
+fn plan_rebound(pod: &Pod, holders: &[Holder], seen: &Observations, renewal_due: bool) -> PodPlan {
+    let mut plan = PodPlan { requeue: Some(Requeue::Recheck), ..PodPlan::default() };
+    if seen.freshly_read(&pod.uid).is_none_or(|read| read.node != pod.node) {
+        plan.operation = Some(PodOperation::read(pod));
+        return plan;
+    }
+    for holder in holders {
+        let record =
+            HolderRecord { rebound: true, node: None, ..pod.holder_record(seen.cluster, holder.record()) };
+        plan.writes.extend(Write::update(seen.ledger, holder, &record, renewal_due));
+    }
+    let message = "This pod has already run on a node that the API server has forgotten, so its machine id may be \
+                   in use there. It is deleted, so that its replacement gets another id.";
+    let delete = PodOperation::on(pod, Verb::Delete(Condition::new_false(Reason::Conflict, message)));
+    plan.operation = (!pod.deleting).then_some(delete);
     plan
 }
 
@@ -75,6 +100,10 @@ fn plan_ungated(pod: &Pod, holders: &[Holder], seen: &Observations, renewal_due:
             plan.writes.extend(Write::update(seen.ledger, holder, &record, renewal_due));
             continue;
         }
+        if own.is_none() && id > seen.config.max_id() {
+            // The operator never gave it out, and no pod of the pool can collide with it.
+            continue;
+        }
         let Some(instance) = own.map(|holder| holder.lease().instance).or_else(|| vacant.next()) else {
             continue;
         };
@@ -98,14 +127,21 @@ fn plan_ungated(pod: &Pod, holders: &[Holder], seen: &Observations, renewal_due:
             Some(Conflict { condition, .. }) if pod.deleting => PodOperation::set_condition(pod, &condition),
             Some(Conflict { condition, .. }) => Some(PodOperation::on(pod, Verb::Delete(condition))),
             None if plan.requeue == Some(Requeue::Unrecorded) || pod.deleting => None,
-            None => PodOperation::set_condition(pod, &leased_condition(pod, &seen.config.name)),
+            None => PodOperation::set_condition(pod, &leased_condition(pod, seen.config)),
         };
     }
     plan
 }
 
-fn leased_condition(pod: &Pod, pool: &str) -> Condition {
+fn leased_condition(pod: &Pod, config: &PoolConfig) -> Condition {
+    let pool = &config.name;
     match pod.ids.as_slice() {
+        [.., highest] if *highest > config.max_id() => Condition::new_false(
+            Reason::NotAdmitted,
+            format!(
+                "The pod shows id {highest}, which pool {pool} does not have. Delete it and create it again."
+            ),
+        ),
         [] => Condition::new_false(
             Reason::NotAdmitted,
             "The pod has no machine id: it got the label or lost the gate after it was created. Delete it and \

@@ -87,11 +87,11 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    /// A reconciler for the pool whose status has `witness`.
-    pub fn new(cluster: Name, config: PoolConfig, witness: Option<Witness>, seed: u64, now: Millis) -> Self {
+    /// A reconciler that starts from what `registration` was told of the pool's status.
+    pub fn new(cluster: Name, config: PoolConfig, registration: Registration, now: Millis) -> Self {
         Self {
             context: Context { cluster, config, reads: LiveReads::default() },
-            registration: Registration::new(witness, seed),
+            registration,
             requeued: Requeued::default(),
             work: WorkQueue::default(),
             missing: MissingIds::default(),
@@ -197,7 +197,7 @@ impl Reconciler {
         let holders = seen.holders_for(uid);
         let record = holders.iter().find_map(Holder::record);
         self.registration.note_grace(record.map_or(0, |record| record.grace_seconds));
-        let status = seen.pod_status(uid, record.and_then(|record| record.end.as_ref()));
+        let status = seen.pod_status(uid, record);
         let plan = if let PodStatus::Live(pod) = status {
             self.registration.note_grace(pod.grace_seconds);
             live_pod::plan(pod, &holders, pass.state, &seen, pass.renewal_due)
@@ -389,11 +389,12 @@ impl Reconciler {
     }
 
     /// The pool's counts and conditions.
-    pub fn report(&self, inputs: Inputs) -> PoolReport {
+    pub fn report(&self, inputs: Inputs, audit_findings: &[String]) -> PoolReport {
         let seen = self.context.observe(inputs);
         let progress = Progress {
             state: &self.reported_state,
             queue_is_blocked: self.queue_is_blocked,
+            audit_findings,
             caution: self.registration.explain_caution(&seen),
             witness: self.registration.witness().cloned(),
         };

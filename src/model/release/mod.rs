@@ -10,7 +10,7 @@
 //! | a pod that is gone without such a report | after a quarantine ([`quarantine_wait`]) and `reuseDelay` |
 //! | a stopped pod that its StatefulSet still wants | when the next pod of that name is there to take it |
 //! | a pod of another cluster | when that cluster's operator says so |
-//! | a CosId client that is not stable | when it has not renewed for `expireAfter` and `reuseDelay` |
+//! | a CosId client that is not stable | with `reclaimExpired`, when it has not renewed for `expireAfter` and `reuseDelay` |
 //! | a reservation | when no cluster reserves the id |
 //!
 //! After ZooKeeper has lost history, nothing is freed during the pause. Until the recovery is over,
@@ -92,7 +92,7 @@ pub fn may_release(holder: &Holder, pool: &PoolState, seen: &Observations) -> Re
             Err(WaitingFor::ReuseDelay { stopped_at })
         }
         LeaseState::Reserved if seen.ledger.is_reserved(holder.id) => Err(WaitingFor::Unreserved),
-        LeaseState::Lapsed if holder.stable => Err(WaitingFor::HolderToStop),
+        LeaseState::Lapsed if holder.stable || !seen.config.reclaim_expired => Err(WaitingFor::HolderToStop),
         _ if !ledger_is_trusted() => Err(WaitingFor::Recovery),
         _ if holder.stamp >= seen.now => Err(WaitingFor::Clock),
         LeaseState::Kept { .. } => Err(WaitingFor::Successor),

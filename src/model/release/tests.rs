@@ -69,6 +69,16 @@ fn a_pod_keeps_its_id_until_its_end_is_proven() {
             pool().held(ID, record("p", Some(PodEnd::Stopped { at: 5 }))),
             FREE,
         ),
+        (
+            "live again in a restored etcd",
+            pool().held(ID, record("p", Some(PodEnd::Stopped { at: 5 }))).pod(running("p", &[ID])),
+            Err(WaitingFor::HolderToStop),
+        ),
+        (
+            "deleted after etcd forgot its node",
+            leased().pod(Pod { liveness: Liveness::NeverRan, ..gated("p") }),
+            stay_healthy(Some("a")),
+        ),
         ("stamped ahead", stopped(5).held_at(ID, record("p", None), NOW), Err(WaitingFor::Clock)),
         ("force-deleted", leased().read("p", None), stay_healthy(Some("a"))),
         ("garbage-collected", leased().pod(ended("p", ID, Liveness::Unproven)), stay_healthy(Some("a"))),
@@ -140,14 +150,19 @@ fn a_stateful_sets_id_is_kept_for_its_name() {
 
 #[test]
 fn holders_outside_the_cluster_are_left_alone() {
-    let client = |stamp| pool().lease("client", ID, stamp);
+    let client = |stamp| {
+        let mut snapshot = pool().lease("client", ID, stamp);
+        snapshot.config.reclaim_expired = true;
+        snapshot
+    };
     let reservation = || pool().lease("machineid-reserved-7", ID, 1);
     let reserves = ClusterRecord { reserved: vec![IdRange { from: ID, to: ID }], ..ClusterRecord::default() };
     let elsewhere = HolderRecord { cluster: "there".into(), ..record("p", Some(PodEnd::Stopped { at: 5 })) };
     check([
         ("another cluster's", pool().held(ID, elsewhere), Err(WaitingFor::OtherCluster)),
         ("a live client's", client(LONG_AGO + 1), Err(WaitingFor::HolderToStop)),
-        ("a lapsed client's", client(LONG_AGO), FREE),
+        ("a lapsed client's", pool().lease("client", ID, 1), Err(WaitingFor::HolderToStop)),
+        ("a lapsed client's, with reclaimExpired", client(LONG_AGO), FREE),
         (
             "a stable client's",
             client(1).znode(Dir::Stable.key("client"), "", 1),

@@ -5,6 +5,9 @@ use crate::lease::{ClusterRecord, Dir, Instance, Key, Lease, Name, StampedId};
 use crate::model::allocation;
 use crate::model::request::Restore;
 
+/// More ids than a cluster hands out between two witnesses.
+const LONGEST_COUNTER_JUMP: u32 = 65_536;
+
 impl Planner<'_> {
     pub(super) fn restore(&mut self, restore: &Restore) -> Option<Lease> {
         let Restore { instance, id, record, displace, beside } = restore;
@@ -24,7 +27,9 @@ impl Planner<'_> {
             self.delete_lease(lease.instance.name());
         }
         self.delete(Key::released(*id));
-        self.raise_counter(id.saturating_add(1));
+        // The counter never goes back, so an id that cannot have come from it must not move it.
+        let is_plausible = id.saturating_sub(self.ledger.issued()?) <= LONGEST_COUNTER_JUMP;
+        self.raise_counter(if is_plausible { id.saturating_add(1) } else { 0 });
         Some(self.write_lease(instance, held, Some(record)))
     }
 
