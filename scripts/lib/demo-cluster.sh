@@ -1,20 +1,28 @@
 # shellcheck shell=bash disable=SC2154 # scripts/demo sets work, binary and namespace.
-# The demo as root: a whole cluster, in which the operator and the example run as pods.
+# The demo as root: a whole cluster, in which the operator, its ZooKeeper and the example run as pods.
 
 cluster() { scripts/cluster "$1" "$work/cluster" "${@:2}"; }
 
-start_servers() { cluster up; }
+start_servers() {
+  cluster up 0
+  cluster add-ons
+  scripts/image zookeeper "$work/zookeeper.tar"
+  cluster load "$work/zookeeper.tar"
+}
 
 stop_servers() { [[ ! -d $work/cluster/servers ]] || cluster down; }
 
 start_operator() {
   scripts/image operator "$work/machineid.tar" "$binary"
   cluster load "$work/machineid.tar"
-  install_chart --wait --set zookeeper.connect=10.244.0.1:2181 --set image.repository=localhost/machineid,image.tag=dev
+  install_chart --wait --set zookeeper.bundled.enabled=true --set image.repository=localhost/machineid,image.tag=dev
   kubectl get pods --namespace "$namespace"
 }
 
-replicas() { kubectl get pods --namespace "$namespace" --output 'jsonpath={.items[*].metadata.name}'; }
+replicas() {
+  kubectl get pods --namespace "$namespace" --selector app.kubernetes.io/name=machineid \
+    --output 'jsonpath={.items[*].metadata.name}'
+}
 
 metrics_of() { kubectl get --raw "/api/v1/namespaces/$namespace/pods/$1:8080/proxy/metrics"; }
 

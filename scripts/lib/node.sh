@@ -2,6 +2,8 @@
 # A node is a containerd and a kubelet. All nodes share one bridge, one address and one kube-proxy.
 : "${dir:?}" "${node_ip:?}"
 
+is_oldest() { [[ $(kubelet --version) == *v1.30.* ]]; }
+
 node_ctr() { inside ctr --address "$1/containerd.sock" --namespace k8s.io "${@:2}"; }
 
 load_image() { node_ctr "$1" images import "$2" >/dev/null; }
@@ -46,6 +48,8 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 podLogsDir: $node/pod-logs
 resolvConf: ""
+clusterDNS: [$node_ip]
+clusterDomain: cluster.local
 # Leave the host's cgroups, swap, disk and firewall as they are.
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
@@ -53,10 +57,13 @@ failSwapOn: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 makeIPTablesUtilChains: false
-# Renew the node's Lease each second and restart containers soon, so that tests wait less.
+# Renew the node's Lease each second, so that tests wait less.
 nodeLeaseDurationSeconds: 4
 nodeStatusUpdateFrequency: 2s
 volumeStatsAggPeriod: 3s
+YAML
+  # Restart containers soon, too. Kubernetes 1.30 has no such setting.
+  is_oldest || cat >>"$node/kubelet.yaml" <<YAML
 featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 YAML
@@ -81,10 +88,12 @@ start_node() {
 }
 
 start_kube_proxy() {
+  local flags=()
+  if is_oldest; then flags=(--feature-gates NFTablesProxyMode=true); fi
   # The zeros keep it from changing the host's connection tracking.
   start kube-proxy kube-proxy --kubeconfig "$dir/plane/kubeconfig" --hostname-override node-1 --proxy-mode nftables \
     --cluster-cidr 10.244.0.0/16 --conntrack-max-per-core 0 \
-    --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
+    --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 "${flags[@]}"
 }
 
 signal_container() {

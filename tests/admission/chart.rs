@@ -9,6 +9,8 @@ const EVERYTHING: &str = "zookeeper.tls.caSecret=ca,zookeeper.tls.clientSecret=c
     certificate.certManager.enabled=true,monitoring.serviceMonitor=true,monitoring.alerts=true,\
     monitoring.dashboard=true,monitoring.labels.release=metrics";
 
+const BUNDLED: &str = "zookeeper.connect=,zookeeper.bundled.enabled=true";
+
 async fn render(arguments: &[&str]) -> Output {
     let mut helm = tool(&["helm"], "helm");
     helm.args(["template", "machineid", "charts/machineid", "--set=zookeeper.connect=zookeeper"]);
@@ -27,7 +29,7 @@ async fn objects(template: &str, values: &str) -> Vec<Value> {
 
 #[tokio::test]
 async fn every_render_is_the_same() {
-    for values in ["replicaCount=2", EVERYTHING] {
+    for values in ["pools.orders.machineBits=8", EVERYTHING, BUNDLED] {
         assert_eq!(
             render(&["--set", values]).await.ok(),
             render(&["--set", values, "--is-upgrade"]).await.ok()
@@ -39,6 +41,15 @@ async fn every_render_is_the_same() {
 async fn bad_values_are_refused_by_name() {
     for (values, name) in [
         ("zookeeper.connect= ", "zookeeper.connect"),
+        ("zookeeper.bundled.enabled=true", "exactly one"),
+        ("zookeeper.bundled.replicas=2", "replicas"),
+        (&format!("{BUNDLED},zookeeper.tls.enabled=true"), "no TLS"),
+        ("zookeeper.sessionTimeout=10m1s", "sessionTimeout"),
+        ("certificate.lifetime=19s", "lifetime"),
+        ("hostNetwork=true,webhook.port=10250", "kubelet"),
+        ("webhook.port=8080", "must differ"),
+        ("image.digest=abc", "digest"),
+        (r"podLabels.machineid\.dev/namespace=orders", "podLabels"),
         ("zookeeper.conect=a", "conect"),
         ("replicas=3", "replicas"),
         ("zookeeper.sessionTimeout=soon", "sessionTimeout"),
@@ -48,6 +59,87 @@ async fn bad_values_are_refused_by_name() {
         let refusal = render(&["--set", values]).await.refused();
         assert!(refusal.contains(name), "{refusal}");
     }
+}
+
+#[tokio::test]
+async fn connect_strings_are_refused_as_the_program_refuses_them() {
+    let render = async |text: &str| render(&["--set-literal", &format!("zookeeper.connect={text}")]).await;
+    for text in [" ZK-0:2181, zk-1 ,\r\n zk-2:2182,\n", "\"a:1,b:65535/apps/.ids/\"", "[::1]:2182,[::1],::1"]
+    {
+        render(text).await.ok();
+    }
+    for text in ["zk://a", "me:secret@a", "a:0", "a:65536", "a:1;b:2", "/ids", "a/x,b/x", "a/x/../y", "a//x"]
+    {
+        let refusal = render(text).await.refused();
+        assert!(refusal.contains("write host:port"), "{text}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_platforms_values_reach_the_pod() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let values = format!(
+        "enabled=true,image.digest={digest},hostNetwork=true,commonLabels.team=ids,podLabels.tier=system,\
+        podLabels.app\\.kubernetes\\.io/name=other,extraEnv[0].name=TZ,extraEnv[0].value=UTC,\
+        affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=rack,\
+        topologySpreadConstraints[0].topologyKey=rack"
+    );
+    let deployment = &objects("deployment", &values).await[0]["spec"];
+    let (labels, pod) = (&deployment["template"]["metadata"]["labels"], &deployment["template"]["spec"]);
+    assert_eq!([&labels["team"], &labels["tier"]], ["ids", "system"]);
+    assert_eq!(labels["app.kubernetes.io/name"], "machineid");
+    assert_eq!(pod["hostNetwork"], true);
+    assert!(pod["affinity"]["podAntiAffinity"].is_object());
+    let spread = json!([{"topologyKey": "rack", "labelSelector": deployment["selector"]}]);
+    assert_eq!(pod["topologySpreadConstraints"], spread);
+
+    let container = &pod["containers"][0];
+    assert_eq!(container["image"], format!("machineid:{}@{digest}", env!("CARGO_PKG_VERSION")));
+    let variables = container["env"].as_array().unwrap();
+    assert!(variables.contains(&json!({"name": "TZ", "value": "UTC"})));
+    assert!(variables.contains(&json!({"name": "MACHINEID_WEBHOOK_ADDRESS", "value": "[::]:8443"})));
+}
+
+#[tokio::test]
+async fn the_network_policy_opens_the_ports_in_use() {
+    let values = r"networkPolicy.enabled=true,zookeeper.connect=a\,b:2281\,[::1]:2281\,::1/ids:1";
+    let policy = &objects("network-policy", values).await[0]["spec"];
+    assert_eq!(policy["ingress"], json!([{"ports": [{"port": 10250}, {"port": 8080}]}]));
+    assert_eq!(policy["egress"][2], json!({"ports": [{"port": 2181}, {"port": 2281}]}));
+}
+
+#[tokio::test]
+async fn pools_come_with_the_first_install_and_outlive_the_only_release() {
+    let plane = ControlPlane::start().await;
+    let helm = async |line: &str| plane.helm(&line.split_whitespace().collect::<Vec<_>>()).await;
+    let deploy = async |arguments: &str| {
+        helm(&format!("{arguments} charts/machineid --set=zookeeper.connect=a,replicaCount=0")).await
+    };
+    let pool = async |field: &str| {
+        plane
+            .kubectl(&["get", "machineidnamespace/orders", &format!("--output=jsonpath={{{field}}}")])
+            .await
+            .ok()
+    };
+
+    deploy("install first --set=pools.orders.machineBits=6").await.ok();
+    assert_eq!(pool(".spec.machineBits").await, "6");
+    let uid = pool(".metadata.uid").await;
+    deploy("upgrade first --set=pools.orders.machineBits=7").await.ok();
+    assert_eq!(pool(".spec.machineBits").await, "7");
+    let refusal = deploy("upgrade first --set=pools.orders.machineBits=5").await.refused();
+    assert!(refusal.contains("machineBits"), "{refusal}");
+
+    let second = "install second --take-ownership --set=pools.orders.machineBits=7";
+    for namespace in ["default", "kube-public"] {
+        let refusal = deploy(&format!("{second} --namespace={namespace}")).await.refused();
+        assert!(refusal.contains("already installed, as first in namespace default"), "{refusal}");
+    }
+    helm("uninstall first").await.ok();
+    deploy("install first --set=pools.orders.machineBits=7").await.ok();
+    helm("uninstall first").await.ok();
+    deploy(&format!("{second} --namespace=kube-public")).await.ok();
+    assert_eq!(pool(".metadata.uid").await, uid);
 }
 
 #[tokio::test]

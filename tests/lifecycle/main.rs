@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod bundled;
 mod churn;
 mod release;
 mod secured;

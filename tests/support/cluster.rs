@@ -33,7 +33,7 @@ impl Cluster {
         Self::with_zookeepers(1).await
     }
 
-    /// Starts a cluster with 1 or 3 ZooKeeper servers.
+    /// Starts a cluster with 0, 1 or 3 ZooKeeper servers.
     pub async fn with_zookeepers(zookeepers: u16) -> Self {
         let folder = TempDir::with_prefix("machineid-cluster-").unwrap().keep();
         let down = r#"read -r _; "$0" down "$1" || rm -rf "$1""#;
@@ -85,6 +85,16 @@ impl Cluster {
             folder
         };
         self.control("load", &[archive(IMAGE.get_or_init(build).await).to_str().unwrap()]).await.ok();
+    }
+
+    /// Starts DNS and volumes, and loads a stand-in for the image of the chart's ZooKeeper.
+    pub async fn prepare_for_bundled_zookeeper(&self) {
+        self.control("add-ons", &[]).await.ok();
+        let archive = self.folder.join("zookeeper.tar");
+        let mut command = Command::new(script("image"));
+        command.arg("zookeeper").arg(&archive);
+        run(command, "").await.ok();
+        self.control("load", &[archive.to_str().unwrap()]).await.ok();
     }
 
     /// Loads the image and installs the chart, in a namespace at the `restricted` level.

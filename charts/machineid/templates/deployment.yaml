@@ -1,6 +1,17 @@
 {{- $zookeeper := .Values.zookeeper }}
-{{- $secrets := dict "ca" $zookeeper.tls.caSecret "client" $zookeeper.tls.clientSecret "auth" $zookeeper.auth.secret }}
-{{- $keys := dict "ca" (list "ca.crt") "client" (list "tls.crt" "tls.key") "auth" (list "username" "password") }}
+{{- $selector := include "machineid.selector" . | fromYaml }}
+{{- /* Only these keys: an authority's Secret may also hold its private key. */}}
+{{- $secrets := dict }}
+{{- with $zookeeper.tls.caSecret }}
+{{- $_ := set $secrets "ca" (dict "secretName" . "items" (list (dict "key" "ca.crt" "path" "ca.crt"))) }}
+{{- end }}
+{{- with $zookeeper.tls.clientSecret }}
+{{- $items := list (dict "key" "tls.crt" "path" "tls.crt") (dict "key" "tls.key" "path" "tls.key") }}
+{{- $_ := set $secrets "client" (dict "secretName" . "items" $items) }}
+{{- end }}
+{{- with include "machineid.login" . }}
+{{- $_ := set $secrets "auth" (fromYaml .) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "machineid.metadata" . | nindent 2 }}
@@ -9,12 +20,17 @@ spec:
   # An old replica goes only when the Service has had time to route to a new one.
   minReadySeconds: 2
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new replica may need the ports of an old one's node.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels: {{- include "machineid.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "machineid.labels" . | nindent 8 }}
+      labels: {{- merge (dict) $selector (.Values.podLabels | default dict) (include "machineid.labels" . | fromYaml) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -26,23 +42,17 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: {{- include "machineid.selector" $ | nindent 14 }}
-        {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
+      {{- include "machineid.placement" (dict "values" .Values.AsMap "selector" $selector "matchLabelKeys" (list "pod-template-hash")) | nindent 6 }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: machineid
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          image: {{ include "machineid.image" (merge (dict "tag" (.Values.image.tag | default .Chart.AppVersion)) .Values.image) }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run]
           # Variables, not flags, so that admin commands in this container share the settings.
@@ -51,12 +61,14 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: MACHINEID_POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - {name: MACHINEID_WEBHOOK_ADDRESS, value: "[::]:{{ include "machineid.webhookPort" . }}"}
+            - {name: MACHINEID_HTTP_ADDRESS, value: "[::]:{{ include "machineid.httpPort" . }}"}
             - name: MACHINEID_LOG_FORMAT
               value: {{ .Values.log.format }}
             - name: MACHINEID_LOG_LEVEL
               value: {{ .Values.log.level }}
             - name: MACHINEID_ZOOKEEPER
-              value: {{ trim $zookeeper.connect | required "set zookeeper.connect to host:port,...[/chroot]" | include "machineid.literal" }}
+              value: {{ include "machineid.zookeeper.connect" . | include "machineid.literal" }}
             - name: MACHINEID_SESSION_TIMEOUT
               value: {{ $zookeeper.sessionTimeout | quote }}
             {{- if $zookeeper.tls.enabled }}
@@ -70,7 +82,7 @@ spec:
             - {name: MACHINEID_ZOOKEEPER_KEY_FILE, value: /etc/machineid/client/tls.key}
             {{- end }}
             {{- if $secrets.auth }}
-            - {name: MACHINEID_ZOOKEEPER_AUTH, value: {{ $zookeeper.auth.scheme }}}
+            - {name: MACHINEID_ZOOKEEPER_AUTH, value: {{ if include "machineid.bundled" . }}sasl{{ else }}{{ $zookeeper.auth.scheme }}{{ end }}}
             - {name: MACHINEID_ZOOKEEPER_USERNAME_FILE, value: /etc/machineid/auth/username}
             - {name: MACHINEID_ZOOKEEPER_PASSWORD_FILE, value: /etc/machineid/auth/password}
             {{- end }}
@@ -85,9 +97,12 @@ spec:
             - name: MACHINEID_WEBHOOK_CERTIFICATE_LIFETIME
               value: {{ .Values.certificate.lifetime | quote }}
             {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
-            - {name: http, containerPort: 8080}
-            - {name: webhook, containerPort: 8443}
+            - {name: http, containerPort: {{ include "machineid.httpPort" . }}}
+            - {name: webhook, containerPort: {{ include "machineid.webhookPort" . }}}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
@@ -101,24 +116,14 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if values $secrets | compact }}
+      {{- with $secrets }}
           volumeMounts:
-            {{- range $volume, $secret := $secrets }}
-            {{- if $secret }}
+            {{- range $volume, $_ := . }}
             - {name: {{ $volume }}, mountPath: /etc/machineid/{{ $volume }}, readOnly: true}
             {{- end }}
-            {{- end }}
       volumes:
-        {{- range $volume, $secret := $secrets }}
-        {{- if $secret }}
+        {{- range $volume, $secret := . }}
         - name: {{ $volume }}
-          secret:
-            secretName: {{ quote $secret }}
-            # Only these keys: an authority's Secret may also hold its private key.
-            items:
-              {{- range get $keys $volume }}
-              - {key: {{ . }}, path: {{ . }}}
-              {{- end }}
+          secret: {{- toYaml $secret | nindent 12 }}
         {{- end }}
-        {{- end }}
-          {{- end }}
+      {{- end }}
