@@ -64,7 +64,8 @@ spec:
     matchLabels: {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (dict) $selector $bundled.podLabels $labels | toYaml | nindent 8 }}
+      {{- /* Without the operator's version, which would restart the servers at every upgrade. */}}
+      labels: {{- merge (dict) $selector $bundled.podLabels (omit $labels "app.kubernetes.io/version") | toYaml | nindent 8 }}
       annotations: {{- merge (dict "checksum/script" (sha256sum $script)) $bundled.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: machineid-zookeeper
