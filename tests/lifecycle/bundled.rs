@@ -71,7 +71,7 @@ async fn a_client_without_the_password_cannot_write(cluster: &Cluster) {
     let address = cluster.forward(&format!("{ip}:2181")).await;
     assert!(exchange(address, "srvr").await.unwrap().contains("Mode:"));
 
-    let client = Client::connect(&address.to_string()).await.unwrap();
     let open = CreateMode::Persistent.with_acls(Acls::anyone_all());
-    assert_eq!(client.create("/stranger", b"", &open).await.unwrap_err(), Error::AuthFailed);
+    let write = async { Client::connect(&address.to_string()).await?.create("/stranger", b"", &open).await };
+    assert_eq!(write.await.unwrap_err(), Error::AuthFailed);
 }

@@ -89,12 +89,15 @@ start() {
   echo $((ordinal + 1)) >"$data/myid"
   (umask 077 && jaas >/tmp/jaas.conf)
   configuration >/tmp/zoo.cfg
+  # Pods change their addresses, and a password is taken as it is.
+  printf '%s\n' networkaddress.cache.ttl=1 networkaddress.cache.negative.ttl=1 policy.expandProperties=false \
+    >/tmp/java.security
   has_data || await_turn
   rm -f /tmp/waiting
   # The image's working directory holds lib. DIGEST-MD5 is refused in FIPS mode.
   exec java -cp 'lib/*:/conf' -XX:MaxRAMPercentage=50 -XX:+UseSerialGC -XX:TieredStopAtLevel=1 \
-    -XX:+ExitOnOutOfMemoryError -XX:-UsePerfData -Dsun.net.inetaddr.ttl=1 \
-    -Djava.security.auth.login.config=/tmp/jaas.conf -Dpolicy.expandProperties=false -Dzookeeper.fips-mode=false \
+    -XX:+ExitOnOutOfMemoryError -XX:-UsePerfData -Djava.security.properties=/tmp/java.security \
+    -Djava.security.auth.login.config=/tmp/jaas.conf -Dzookeeper.fips-mode=false \
     -Dzookeeper.db.autocreate=false -Dzookeeper.fastleader.maxNotificationInterval=2000 \
     org.apache.zookeeper.server.quorum.QuorumPeerMain /tmp/zoo.cfg
 }
