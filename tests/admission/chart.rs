@@ -125,12 +125,17 @@ async fn pools_come_with_the_first_install_and_outlive_the_only_release() {
     deploy("install first --set=pools.orders.machineBits=6").await.ok();
     assert_eq!(pool(".spec.machineBits").await, "6");
     let uid = pool(".metadata.uid").await;
-    deploy("upgrade first --set=pools.orders.machineBits=7").await.ok();
+    let grow = "upgrade first --set=pools.orders.machineBits=7";
+    if helm("version --short").await.ok().starts_with("v3.") {
+        assert!(deploy(grow).await.refused().contains("upgrade once with the pool unchanged"));
+        deploy("upgrade first --reuse-values").await.ok();
+    }
+    deploy(grow).await.ok();
     assert_eq!(pool(".spec.machineBits").await, "7");
     let refusal = deploy("upgrade first --set=pools.orders.machineBits=5").await.refused();
     assert!(refusal.contains("machineBits"), "{refusal}");
 
-    let second = "install second --take-ownership --set=pools.orders.machineBits=7";
+    let second = "install second --take-ownership --set=pools.orders.machineBits=8";
     for namespace in ["default", "kube-public"] {
         let refusal = deploy(&format!("{second} --namespace={namespace}")).await.refused();
         assert!(refusal.contains("already installed, as first in namespace default"), "{refusal}");
@@ -139,6 +144,7 @@ async fn pools_come_with_the_first_install_and_outlive_the_only_release() {
     deploy("install first --set=pools.orders.machineBits=7").await.ok();
     helm("uninstall first").await.ok();
     deploy(&format!("{second} --namespace=kube-public")).await.ok();
+    assert_eq!(pool(".spec.machineBits").await, "8");
     assert_eq!(pool(".metadata.uid").await, uid);
 }
 

@@ -6,7 +6,27 @@ Without a cluster, as in helm template, every lookup is empty and the pools are 
 {{- $asHooks := and .Values.pools
   (lookup "v1" "Namespace" "" "kube-system")
   (not (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "machineidnamespaces.machineid.dev")) }}
+
+{{- /* Helm 3 silently changes nothing in a pool as it takes it over. This ConfigMap lasts until it has. */}}
+{{- if and $asHooks (hasPrefix "v3." .Capabilities.HelmVersion.Version) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: machineid-first-pools
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "machineid.labels" . | nindent 4 }}
+data:
+  {{- range $name, $spec := .Values.pools }}
+  {{ quote $name }}: {{ toJson $spec | quote }}
+  {{- end }}
+{{- end }}
+{{- $first := dig "data" dict (lookup "v1" "ConfigMap" .Release.Namespace "machineid-first-pools") }}
+
 {{- range $name, $spec := .Values.pools }}
+{{- if and (hasKey $first $name) (ne (get $first $name) (toJson $spec)) (lookup "machineid.dev/v1alpha1" "MachineIdNamespace" "" $name) }}
+{{- fail (printf "Helm 3 cannot change pools.%s in a release's first upgrade; upgrade once with the pool unchanged, as with --reuse-values, and then repeat this upgrade" $name) }}
+{{- end }}
 ---
 apiVersion: machineid.dev/v1alpha1
 kind: MachineIdNamespace
@@ -24,5 +44,5 @@ metadata:
     meta.helm.sh/release-name: {{ quote $.Release.Name }}
     meta.helm.sh/release-namespace: {{ quote $.Release.Namespace }}
     {{- end }}
-spec: {{- toYaml ($spec | default dict) | nindent 2 }}
+spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}
