@@ -15,7 +15,7 @@ die() {
 
 # Prints the comment at the top of the script and stops with the given status.
 usage() {
-  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
+  sed -n '/^# shellcheck /q; 2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
   exit "${1:-2}"
 }
 
