@@ -1,7 +1,8 @@
-// Prints a Snowflake id each second.
+// Prints a Snowflake id every INTERVAL_MS, or each second.
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log"
 	"os"
@@ -19,9 +20,13 @@ func main() {
 	}
 	node, err := snowflake.NewNode(machineID)
 	if err != nil {
-		log.Fatalf("MACHINE_ID: %v; does the pool have more than 10 bits?", err)
+		log.Fatalf("MACHINE_ID: %v; use a pool of 10 bits", err)
 	}
-	for range time.Tick(time.Second) {
+	interval, err := strconv.Atoi(cmp.Or(os.Getenv("INTERVAL_MS"), "1000"))
+	if err != nil || interval < 1 {
+		log.Fatal("INTERVAL_MS must be a whole number above 0")
+	}
+	for range time.Tick(time.Duration(interval) * time.Millisecond) {
 		fmt.Println("id", node.Generate())
 	}
 }

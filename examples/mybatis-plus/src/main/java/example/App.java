@@ -5,7 +5,7 @@ import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
 
-/** Inserts a row each second and prints its key. Only application.yaml knows of the operator. */
+/** Inserts a row every INTERVAL_MS and prints its key. Only application.yaml knows of the operator. */
 @SpringBootApplication
 @EnableScheduling
 public class App {
@@ -19,7 +19,7 @@ public class App {
         SpringApplication.run(App.class, args);
     }
 
-    @Scheduled(fixedRate = 1000)
+    @Scheduled(fixedDelayString = "${INTERVAL_MS:1000}")
     void insert() {
         Purchase purchase = new Purchase();
         purchases.insert(purchase);

@@ -6,7 +6,7 @@ import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
 
-/** Prints an id each second. Only application.yaml knows of the operator. */
+/** Prints an id every INTERVAL_MS. Only application.yaml knows of the operator. */
 @SpringBootApplication
 @EnableScheduling
 public class App {
@@ -20,7 +20,7 @@ public class App {
         SpringApplication.run(App.class, args);
     }
 
-    @Scheduled(fixedRate = 1000)
+    @Scheduled(fixedDelayString = "${INTERVAL_MS:1000}")
     void generate() {
         System.out.println("id " + generators.getShare().generate());
     }

@@ -1,0 +1,5 @@
+FROM docker.io/library/php:8-fpm
+WORKDIR /app
+COPY . .
+USER 65532
+ENTRYPOINT ["sh", "start.sh"]
