@@ -1,4 +1,4 @@
-"""Gives each worker one of the pod's machine ids, as WORKER_MACHINE_ID."""
+"""Gives each worker one of the container's machine ids, as WORKER_MACHINE_ID."""
 
 import fcntl
 import os

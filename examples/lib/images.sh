@@ -23,11 +23,11 @@ add_program() {
 add_sources() { cp -r "examples/$1" "$image/app"; }
 
 fill_java() {
-  local java=$work/java
+  local java=$work/java jdk
   mvn --batch-mode --quiet --file "examples/$1/pom.xml" package
   cp "examples/$1/target/app.jar" "$image/"
-  [[ -d $java ]] ||
-    "$(dirname "$(realpath "$(command -v javac)")")/jlink" --add-modules java.se,jdk.unsupported,jdk.zipfs --output "$java"
+  jdk=$(dirname "$(realpath "$(command -v javac)")")
+  [[ -d $java ]] || "$jdk/jlink" --add-modules java.se,jdk.unsupported,jdk.zipfs --output "$java"
   cp -r --parents -t "$image" "$java"
   add_libraries "$java"/lib/*.so "$java"/lib/server/*.so
   add_program java "$java/bin/java"

@@ -12,10 +12,16 @@ function startWorker(machineId) {
 if (!process.env.MACHINE_IDS) {
   throw new Error("MACHINE_IDS is not set; does the pod have the label machineid.dev/namespace?");
 }
+const machineIds = process.env.MACHINE_IDS.split(",");
+// The library would drop the high bits without a word.
+if (machineIds.some((machineId) => Number(machineId) > 1023)) {
+  throw new Error(`the machine ids ${machineIds} do not all fit in 5 + 5 bits; use a pool of 10 bits`);
+}
+
 // A container's first process ignores a signal that it does not handle. The workers end with it.
 process.on("SIGTERM", () => process.exit());
 
 cluster.setupPrimary({ exec: `${import.meta.dirname}/worker.js` });
-for (const machineId of process.env.MACHINE_IDS.split(",")) {
+for (const machineId of machineIds) {
   startWorker(machineId);
 }

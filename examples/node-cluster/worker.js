@@ -3,10 +3,6 @@ import { createServer } from "node:http";
 import { Snowflake } from "@sapphire/snowflake";
 
 const machineId = BigInt(process.env.WORKER_MACHINE_ID);
-// The library would drop the high bits without a word.
-if (machineId > 1023n) {
-  throw new Error(`machine id ${machineId} does not fit in 5 + 5 bits; use a pool of 10 bits`);
-}
 
 // The pool's `env` slices describe only the first id, so each worker cuts its own.
 const snowflake = new Snowflake(new Date("2020-01-01T00:00:00Z"));
