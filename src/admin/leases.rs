@@ -34,6 +34,8 @@ pub enum Kind {
     OtherCluster,
     /// A program that uses CosId.
     CosId,
+    /// A cluster that keeps the id at hand for an outage.
+    Spare,
     /// The placeholder of a reserved id.
     Reserved,
 }
@@ -74,6 +76,7 @@ fn state_name(state: LeaseState) -> &'static str {
         LeaseState::Resting { .. } => "Resting",
         LeaseState::Kept { .. } => "Kept",
         LeaseState::Lapsed => "Lapsed",
+        LeaseState::Spare => "Spare",
         LeaseState::Reserved => "Reserved",
         LeaseState::Malformed => "Malformed",
     }
@@ -100,6 +103,20 @@ impl LeaseRow {
         };
         match holder.kind {
             HolderKind::Reservation => Self { kind: Some(Kind::Reserved), ..lease },
+            HolderKind::Spare { cluster } => {
+                let list = seen.reads.spares.list().filter(|_| *cluster == **seen.cluster);
+                let taken =
+                    list.and_then(|list| list.taken.iter().find(|taken| taken.id == i64::from(holder.id)));
+                let is_leaving = *cluster == **seen.cluster && !seen.reads.spares.is_listed(holder.id);
+                Self {
+                    kind: Some(Kind::Spare),
+                    cluster: Some(cluster.to_owned()),
+                    holder: taken.map(|taken| format!("{}/{}", taken.namespace, taken.pod)),
+                    uid: taken.map(|taken| taken.uid.clone()),
+                    waits_for: is_leaving.then(|| "the operator to be sure that no pod has taken it".into()),
+                    ..lease
+                }
+            }
             HolderKind::CosIdClient => {
                 Self { kind: Some(Kind::CosId), holder: Some(holder.instance.to_string()), ..lease }
             }

@@ -25,6 +25,8 @@ const ATTEMPTS: usize = 5;
 pub enum Target {
     /// One id in quarantine, or of a CosId client that has stopped renewing.
     Id(u32),
+    /// Every id in quarantine whose pod was on this node.
+    Node(String),
     /// Every id of a retired cluster, and its place among the pool's clusters.
     Cluster(String),
 }
@@ -58,6 +60,7 @@ fn choose<'a>(seen: &Observations<'a>, target: &Target) -> Result<Vec<Holder<'a>
     }
     match target {
         Target::Id(id) => choose_id(seen, *id),
+        Target::Node(node) => choose_node(seen, node),
         Target::Cluster(cluster) => choose_cluster(seen, cluster),
     }
 }
@@ -74,6 +77,10 @@ fn choose_id<'a>(seen: &Observations<'a>, id: u32) -> Result<Vec<Holder<'a>>> {
             pod.name
         );
     }
+    ensure!(
+        !seen.reads.spares.is_listed(id),
+        "id {id} is on the spare list of pool {pool}; lower the pool's spec.spare to give it back"
+    );
     ensure!(!holders.is_empty(), "nobody holds id {id} of pool {pool}; see `machineid leases {pool}`");
     for holder in &holders {
         match (holder.kind, LeaseState::of(holder, seen)) {
@@ -95,6 +102,11 @@ fn choose_id<'a>(seen: &Observations<'a>, id: u32) -> Result<Vec<Holder<'a>>> {
                 "id {id} belongs to the CosId client {}, which renewed it within expireAfter; stop that first",
                 holder.instance
             ),
+            (HolderKind::Spare { cluster }, _) => {
+                bail!(
+                    "id {id} is a spare id of cluster {cluster}; lower the pool's spec.spare there to give it back"
+                )
+            }
             (HolderKind::Reservation, _) => {
                 bail!("id {id} is reserved; take it out of the pool's spec.reserved")
             }
@@ -106,11 +118,39 @@ fn choose_id<'a>(seen: &Observations<'a>, id: u32) -> Result<Vec<Holder<'a>>> {
     Ok(holders)
 }
 
+fn choose_node<'a>(seen: &Observations<'a>, node: &str) -> Result<Vec<Holder<'a>>> {
+    let pool = &seen.config.name;
+    let mut nodes = BTreeSet::new();
+    let mut chosen = Vec::new();
+    for holder in seen.own_holders() {
+        let Some(record) = holder.record().filter(|record| record.end.is_some()) else { continue };
+        let is_quarantined = matches!(LeaseState::of(&holder, seen), LeaseState::Quarantined { .. });
+        let Some(on) = record.node.as_deref().filter(|_| is_quarantined) else { continue };
+        nodes.insert(on);
+        // Another holder of the id is no business of this node's.
+        if on == node
+            && !seen.reads.spares.is_listed(holder.id)
+            && seen.pods.users_of(holder.id).next().is_none()
+        {
+            chosen.push(holder);
+        }
+    }
+    ensure!(
+        !chosen.is_empty(),
+        "no quarantined id of pool {pool} waits for node {node}, only for {nodes:?}; a pod that the API server \
+         still shows keeps its id until the pod or its Node is deleted"
+    );
+    Ok(chosen)
+}
+
 fn choose_cluster<'a>(seen: &Observations<'a>, cluster: &str) -> Result<Vec<Holder<'a>>> {
     let pool = &seen.config.name;
     let ledger = seen.ledger;
     ensure!(cluster != &**seen.cluster, "{cluster} is this cluster; its operator releases its ids");
-    let holders: Vec<_> = ledger.holders().filter(|holder| holder.record_in(cluster).is_some()).collect();
+    let holders: Vec<_> = ledger
+        .holders()
+        .filter(|holder| holder.record_in(cluster).is_some() || holder.is_spare_of(cluster))
+        .collect();
     let registered = ledger.clusters().get(cluster).map(|record| record.mtime);
     let Some(last_write) = holders.iter().map(Holder::renewed_at).chain(registered).max() else {
         let with_leases = ledger.holders().filter_map(|holder| Some(holder.record()?.cluster.as_str()));

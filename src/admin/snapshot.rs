@@ -5,13 +5,14 @@ use kube::ResourceExt;
 
 use super::Admin;
 use crate::api::slim_pod::SlimPod;
-use crate::api::{MachineIdNamespace, names};
+use crate::api::{MachineIdNamespace, SpareList, names};
 use crate::clock;
 use crate::controller::audit;
 use crate::kubernetes::Query;
 use crate::model::config::PoolConfig;
 use crate::model::observations::Snapshot;
 use crate::model::pod::Pod;
+use crate::model::spares::StoredSpares;
 use crate::store::Store;
 use crate::zk::Session;
 
@@ -48,9 +49,13 @@ impl Admin {
         labelled.list(|pod| pods.push(Pod::of(&pod, clock::now()))).await?;
         let mut store = Store::new(session.clone(), &pool.cosid_namespace())?;
         store.refresh().await?;
-        let snapshot =
+        let mut snapshot =
             audit::snapshot(&self.client, self.cluster.as_str().into(), config, pods, store.ledger().clone())
                 .await?;
+        // Here the list only informs and forbids, so it is taken at its word.
+        let list = pool.status.as_ref().and_then(|status| status.spares.clone());
+        let SpareList { issued_for, store_id, .. } = list.clone().unwrap_or_default();
+        snapshot.reads.spares.set_stored(StoredSpares { list, issued_for: Some(issued_for), store_id });
         Ok((snapshot, store))
     }
 }

@@ -27,6 +27,8 @@ pub enum Reason {
     Released,
     PoolExhausted,
     PoolNotReady,
+    NamespaceLimit,
+    WaitingForOtherGates,
     WaitingForPredecessor,
     NotAdmitted,
     PatchFailed,
@@ -46,6 +48,7 @@ pub enum Reason {
     MalformedCounter,
     RestoringRecords,
     WitnessNotStored,
+    InternalError,
 
     // On a pool's other conditions.
     Exhausted,

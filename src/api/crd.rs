@@ -11,6 +11,8 @@ use super::timings::{EXPIRE_AFTER, Field, GRAMMAR, QUARANTINE, REUSE_DELAY};
 
 /// Each reserved id is a znode, and a lease to renew.
 const MAX_RESERVED_IDS: u32 = 65_536;
+/// Each spare id that is taken adds its pod's name to the pool's status.
+const MAX_SPARE_IDS: i32 = 1024;
 
 /// The CustomResourceDefinition as YAML.
 pub fn crd_yaml() -> String {
@@ -31,6 +33,7 @@ fn columns() -> Value {
         column("Quarantined", "integer", ".status.quarantined", 1),
         column("External", "integer", ".status.external", 1),
         column("Available", "integer", ".status.available", 0),
+        column("Spare", "integer", ".status.spare", 1),
         column("Waiting", "integer", ".status.waiting", 0),
         column("Ready", "string", &format!("{ready}.status"), 0),
         column("Reason", "string", &format!("{ready}.reason"), 1),
@@ -123,6 +126,8 @@ fn spec() -> Value {
             "reserved": reserved(),
             "namespaceSelector": selector(),
             "env": env(),
+            "spare": integer(0, MAX_SPARE_IDS),
+            "namespaceLimit": integer(1, i32::MAX),
             "skipContainers": {"maxItems": 256, "items": {"maxLength": 63}},
         },
         "x-kubernetes-validations": [

@@ -15,5 +15,8 @@ pub use count::{InvalidCount, count};
 pub use crd::crd_yaml;
 pub use id_annotation::{Bits, IdAnnotation, IdContent};
 pub use spec::{IdRange, MachineIdNamespace, MachineIdNamespaceSpec, Variable};
-pub use status::{MachineIdNamespaceStatus, PreviousStore, QuarantinedId, Witness, WitnessDetails};
+pub use status::{
+    AtRisk, MachineIdNamespaceStatus, PreviousStore, QuarantinedId, RememberedLease, SpareList, Witness,
+    WitnessDetails,
+};
 pub use timings::{InvalidDuration, Timings};

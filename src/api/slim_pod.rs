@@ -30,6 +30,7 @@ pub struct SlimPod {
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
     pub node_name: Option<String>,
+    pub priority: i32,
     pub scheduling_gates: Vec<core::PodSchedulingGate>,
     pub termination_grace_period_seconds: Option<i64>,
     pub containers: Vec<Container>,

@@ -63,6 +63,12 @@ pub struct MachineIdNamespaceSpec {
     pub skip_containers: Vec<String>,
     /// Whether a pod may take the id of a CosId client that has not renewed it for expireAfter.
     pub reclaim_expired: bool,
+    /// Ids kept at hand for an outage of ZooKeeper. Defaults to a sixteenth of the pool, and at most 64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spare: Option<u32>,
+    /// The most ids that one Kubernetes namespace may hold. Defaults to no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_limit: Option<u32>,
 }
 
 impl Default for MachineIdNamespaceSpec {
@@ -78,6 +84,8 @@ impl Default for MachineIdNamespaceSpec {
             env: Vec::new(),
             skip_containers: PROXIES_AND_AGENTS.map(String::from).into(),
             reclaim_expired: false,
+            spare: None,
+            namespace_limit: None,
         }
     }
 }
@@ -86,6 +94,11 @@ impl MachineIdNamespaceSpec {
     /// The highest id of the pool.
     pub fn max_id(&self) -> u32 {
         (1 << self.machine_bits.min(31)) - 1
+    }
+
+    /// How many spare ids each cluster keeps.
+    pub fn spare(&self) -> u32 {
+        self.spare.unwrap_or(((self.max_id() + 1) / 16).min(64))
     }
 }
 

@@ -14,15 +14,18 @@ pub struct MachineIdNamespaceStatus {
     /// Ids of this cluster's pods, with those that rest or are kept for a StatefulSet.
     #[serde(default)]
     pub leased: i64,
-    /// Ids held back because the end of their last holder is unproven.
+    /// Ids held back because the end of their last holder is unproven, or their history is lost.
     #[serde(default)]
     pub quarantined: i64,
     /// Ids of other clusters and CosId clients, and reserved ids.
     #[serde(default)]
     pub external: i64,
-    /// Ids that can be handed out.
+    /// Ids that can be handed out. With leased, quarantined and external, they add up to the capacity.
     #[serde(default)]
     pub available: i64,
+    /// Those of the available ids that this cluster can hand out without ZooKeeper.
+    #[serde(default)]
+    pub spare: i64,
     /// Pods that wait for an id.
     #[serde(default)]
     pub waiting: i64,
@@ -36,6 +39,48 @@ pub struct MachineIdNamespaceStatus {
     pub quarantined_ids: Vec<QuarantinedId>,
     /// What ZooKeeper must still know. If it does not, it has lost history.
     pub witness: Option<Witness>,
+    /// This cluster's spare ids, and the pods that have taken some.
+    pub spares: Option<SpareList>,
+}
+
+/// The ids that replicas may hand out without ZooKeeper. It changes only by conditional updates.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SpareList {
+    /// The cluster's UID, the pool's UID, and the token in the Lease machineid-spares. With others, it is void.
+    pub issued_for: String,
+    /// The witness's store id, under which ZooKeeper has the ids on record.
+    pub store_id: String,
+    /// Stands for the active replica that keeps the list.
+    pub keeper: String,
+    /// How often the list has changed.
+    pub revision: i64,
+    /// The ids that no pod has taken.
+    pub free: Vec<i64>,
+    /// The ids that pods have taken, until ZooKeeper has them as those pods'.
+    pub taken: Vec<RememberedLease>,
+}
+
+/// A pod's hold on an id, kept where ZooKeeper cannot lose it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RememberedLease {
+    /// The id.
+    pub id: i64,
+    /// The pod's namespace.
+    pub namespace: String,
+    /// The pod's name.
+    pub pod: String,
+    /// The pod's UID.
+    pub uid: String,
+    /// The pod's node, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// Since when the id is the pod's, in epoch milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
+    /// The pod's grace period.
+    pub grace_seconds: i64,
 }
 
 /// An id in quarantine.
@@ -78,6 +123,20 @@ pub struct WitnessDetails {
     pub address: String,
     /// The ZooKeeper that it used before, in case the change is rolled back.
     pub previous: Option<PreviousStore>,
+    /// What keeps a dead node or a slow pod from holding up a whole recovery.
+    pub at_risk: Option<AtRisk>,
+}
+
+/// The pods that could be on a dead node or are slow to stop, and what holds for all the others.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AtRisk {
+    /// Their leases; at most 64.
+    pub leases: Vec<RememberedLease>,
+    /// Every other pod's node was alive at this time or later, in epoch milliseconds.
+    pub node_alive_at: i64,
+    /// The longest grace period of the other pods.
+    pub grace_seconds: i64,
 }
 
 /// The last witness of a ZooKeeper that the operator has been pointed away from.

@@ -56,9 +56,10 @@ Exits with 3 on a finding.")]
         common: Common,
     },
 
-    /// Free a quarantined id, or the ids of a retired cluster
+    /// Free a quarantined id, those of a lost node, or the ids of a retired cluster
     #[command(after_help = "Examples:
   machineid release orders 17
+  machineid release orders --node worker-3
   machineid release orders --cluster 6f1c9d1e-53b7-4c0e-9d55-0c1f0a7b2e44 --dry-run
 
 Make sure that the holder has stopped: if it still runs, duplicates follow.")]
@@ -103,8 +104,11 @@ pub(super) struct ReleaseArgs {
     #[arg(value_parser = object_name)]
     pool: String,
     /// The id to free
-    #[arg(required_unless_present = "cluster", value_parser = |text: &str| text.trim().parse::<u32>())]
+    #[arg(required_unless_present_any = ["node", "cluster"], value_parser = |text: &str| text.trim().parse::<u32>())]
     id: Option<u32>,
+    /// Free every quarantined id whose pod was on this node
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["id", "cluster"], value_parser = object_name)]
+    node: Option<String>,
     /// Free every id of the cluster with this UID, as `leases -o wide` shows it
     #[arg(long, value_name = "UID", conflicts_with = "id", value_parser = object_name)]
     cluster: Option<String>,
@@ -182,8 +186,9 @@ impl ReleaseArgs {
         let target = self
             .id
             .map(Target::Id)
+            .or(self.node.map(Target::Node))
             .or(self.cluster.map(Target::Cluster))
-            .context("give an ID or --cluster")?;
+            .context("give an ID, --node or --cluster")?;
         let request =
             |confirmed| AdminRequest::Release { pool: self.pool.clone(), target: target.clone(), confirmed };
         let plan: Plan = backend.ask(&request(None)).await?;

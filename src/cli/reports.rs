@@ -44,10 +44,11 @@ impl Report for Status {
             "QUARANTINED",
             "EXTERNAL",
             "AVAILABLE",
+            "SPARE",
             "WAITING",
             "COSID NAMESPACE",
         ];
-        text = text + "\n" + &table(header, if wide { 10 } else { 9 }, self.pools.iter().map(pool_row));
+        text = text + "\n" + &table(header, if wide { 11 } else { 10 }, self.pools.iter().map(pool_row));
         let troubles: String = self.pools.iter().flat_map(pool_troubles).map(line).collect();
         if troubles.is_empty() { text } else { text + "\n" + &troubles }
     }
@@ -63,7 +64,7 @@ fn server_health(server: &Server) -> String {
     server.error.clone().unwrap_or_else(healthy)
 }
 
-fn pool_row(pool: &Pool) -> [String; 10] {
+fn pool_row(pool: &Pool) -> [String; 11] {
     let status = &pool.status;
     [
         pool.name.clone(),
@@ -74,6 +75,7 @@ fn pool_row(pool: &Pool) -> [String; 10] {
         status.quarantined.to_string(),
         status.external.to_string(),
         status.available.to_string(),
+        status.spare.to_string(),
         status.waiting.to_string(),
         pool.cosid_namespace.clone(),
     ]
@@ -103,6 +105,7 @@ fn entry_table(entries: &[LeaseRow], now: Millis, wide: bool) -> String {
             Kind::Pod => "pod",
             Kind::OtherCluster => "other-cluster",
             Kind::CosId => "cosid-client",
+            Kind::Spare => "spare",
             Kind::Reserved => "reserved",
         });
         [
@@ -145,6 +148,9 @@ impl Report for Plan {
     fn text(&self, wide: bool) -> String {
         let what = match &self.target {
             Target::Id(id) => format!("id {id} of pool {}", self.pool),
+            Target::Node(node) => {
+                format!("the quarantined ids of node {node} in pool {} ({})", self.pool, self.leases.len())
+            }
             Target::Cluster(cluster) => {
                 format!("cluster {cluster} from pool {}, with its leases ({})", self.pool, self.leases.len())
             }

@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::api::MachineIdNamespaceStatus;
+use crate::api::{MachineIdNamespaceStatus, SpareList};
 use crate::clock::Millis;
 use crate::model::status::PoolReport;
 
@@ -27,6 +27,8 @@ pub struct Metrics {
     renewal_age: Family<Labels, Gauge>,
     inconsistencies: Family<Labels, Gauge>,
     conflicts: Family<Labels, Counter>,
+    spares: Family<Labels, Gauge>,
+    spares_taken: Family<Labels, Gauge>,
 }
 
 impl Default for Metrics {
@@ -42,6 +44,8 @@ impl Default for Metrics {
             renewal_age: Family::default(),
             inconsistencies: Family::default(),
             conflicts: Family::default(),
+            spares: Family::default(),
+            spares_taken: Family::default(),
         }
     }
 }
@@ -61,6 +65,12 @@ impl Metrics {
             "Pods deleted because their id had another live holder",
             self.conflicts.clone(),
         );
+        registry.register("spares", "Ids that a pool can hand out without ZooKeeper", self.spares.clone());
+        registry.register(
+            "spares_taken",
+            "Spare ids that pods have taken, until ZooKeeper serves again",
+            self.spares_taken.clone(),
+        );
         for (name, help, family) in self.by_pool() {
             registry.register(name, help, family.clone());
         }
@@ -69,7 +79,7 @@ impl Metrics {
     fn by_pool(&self) -> [(&'static str, &'static str, &Family<Labels, Gauge>); 6] {
         [
             ("capacity", "How many ids a pool has", &self.capacity),
-            ("waiting_pods", "Pods that wait for an id", &self.waiting),
+            ("waiting_pods", "Pods that wait for nothing but an id", &self.waiting),
             ("pool_ready", "Whether a pool's Ready condition is true", &self.ready),
             ("oldest_quarantine_seconds", "Age of a pool's oldest quarantine", &self.oldest_quarantine),
             (
@@ -88,6 +98,10 @@ impl Metrics {
     /// Counts a pod whose gate was lifted after it had `waited`.
     pub(super) fn observe_grant(&self, waited: Millis) {
         self.time_to_lease.observe(waited.max(0) as f64 / 1000.0);
+    }
+
+    pub(super) fn of_spares(&self, pool: &str) -> SpareMetrics {
+        SpareMetrics { all: self.clone(), labels: vec![("pool", pool.to_owned())] }
     }
 
     pub(super) fn of_pool(&self, pool: &str) -> PoolMetrics {
@@ -109,14 +123,14 @@ impl PoolMetrics {
         [self.labels.as_slice(), &[("state", state.to_owned())]].concat()
     }
 
-    pub fn show_status(&self, status: &MachineIdNamespaceStatus) {
+    pub fn show_status(&self, status: &MachineIdNamespaceStatus, behind_other_gates: i64) {
         for (state, count) in
             STATES.into_iter().zip([status.leased, status.quarantined, status.external, status.available])
         {
             self.all.ids.get_or_create(&self.in_state(state)).set(count);
         }
         self.all.capacity.get_or_create(&self.labels).set(status.capacity);
-        self.all.waiting.get_or_create(&self.labels).set(status.waiting);
+        self.all.waiting.get_or_create(&self.labels).set(status.waiting - behind_other_gates);
         self.all.ready.get_or_create(&self.labels).set(status.is_ready().into());
     }
 
@@ -141,5 +155,25 @@ impl Drop for PoolMetrics {
             family.remove(&self.labels);
         }
         self.all.conflicts.remove(&self.labels);
+    }
+}
+
+/// The series of one pool's spare ids. Every replica has them, because none is active during an outage.
+pub(super) struct SpareMetrics {
+    all: Metrics,
+    labels: Labels,
+}
+
+impl SpareMetrics {
+    pub fn show(&self, list: Option<&SpareList>) {
+        self.all.spares.get_or_create(&self.labels).set(list.map_or(0, |list| list.free.len() as i64));
+        self.all.spares_taken.get_or_create(&self.labels).set(list.map_or(0, |list| list.taken.len() as i64));
+    }
+}
+
+impl Drop for SpareMetrics {
+    fn drop(&mut self) {
+        self.all.spares.remove(&self.labels);
+        self.all.spares_taken.remove(&self.labels);
     }
 }

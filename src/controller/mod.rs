@@ -3,9 +3,11 @@
 pub mod audit;
 mod leadership;
 mod metrics;
+mod node_watch;
 mod pod_watch;
 mod pool;
 mod replica;
+mod spares;
 mod writers;
 
 use std::sync::Arc;
@@ -23,6 +25,7 @@ use self::leadership::{Candidate, ClusterLock, LeaveReason, wait_until_allowed};
 pub use self::metrics::Metrics;
 use self::pod_watch::PodWatch;
 use self::replica::Replica;
+use self::spares::SpareToken;
 use crate::elector::Elector;
 use crate::kubernetes::{PoolCache, cluster_uid};
 use crate::zk::Connector;
@@ -63,6 +66,9 @@ impl Controller {
         let paths = Paths::new(&cluster);
         let replica = Arc::new(Replica {
             pods: PodWatch::new(client.clone()),
+            spare_token: SpareToken::new(client.clone(), &namespace, cluster.as_str().into()),
+            nodes: Default::default(),
+            reach: Default::default(),
             client,
             name,
             namespace,
@@ -79,6 +85,11 @@ impl Controller {
         watches.spawn(pool::report_while_out_of_election(replica.clone()));
         let watcher = replica.clone();
         watches.spawn(async move { watcher.pods.run().await });
+        let watcher = replica.clone();
+        watches.spawn(async move { watcher.nodes.run(watcher.client.clone()).await });
+        let confirmer = replica.clone();
+        watches.spawn(async move { confirmer.spare_token.run().await });
+        watches.spawn(spares::serve_all_pools(replica.clone()));
 
         let lock = Arc::new(ClusterLock::new(&replica));
         if shutdown.run_until_cancelled(wait_until_allowed(&replica, &lock, &connector)).await.is_none() {

@@ -10,7 +10,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::metrics::Metrics;
+use super::node_watch::NodeWatch;
 use super::pod_watch::PodWatch;
+use super::spares::{SpareToken, ZooKeeperReach};
 use super::writers::Limiter;
 use crate::kubernetes::PoolCache;
 use crate::lease::Name;
@@ -32,6 +34,9 @@ pub struct Replica {
     pub blocker: watch::Sender<Option<Blocker>>,
     pub pods: PodWatch,
     pub pools: PoolCache,
+    pub nodes: NodeWatch,
+    pub reach: ZooKeeperReach,
+    pub spare_token: SpareToken,
     pub limiter: Limiter,
     pub metrics: Metrics,
 }

@@ -42,6 +42,11 @@ impl KubeError {
         matches!(self.code, Some(404 | 409))
     }
 
+    /// What went wrong, without the object's name.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     /// The HTTP status, if the API server answered.
     pub fn code(&self) -> Option<u16> {
         self.code

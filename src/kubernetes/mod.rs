@@ -3,6 +3,7 @@
 mod call;
 mod list;
 mod named_lease;
+mod nodes;
 mod pool_cache;
 mod reads;
 mod watch;
@@ -10,6 +11,7 @@ mod watch;
 pub use call::{KubeError, call};
 pub use list::Query;
 pub use named_lease::NamedLease;
+pub use nodes::read_nodes;
 pub use pool_cache::{PoolCache, Pools};
-pub use reads::{cluster_uid, read_nodes, read_pod, read_stateful_set};
+pub use reads::{cluster_uid, read_pod, read_stateful_set};
 pub use watch::{Change, WatchEnd, retry_pauses};

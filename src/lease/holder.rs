@@ -29,6 +29,11 @@ pub enum HolderKind<'a> {
     Pod(&'a HolderRecord),
     /// The stand-in for a hand-configured machine.
     Reservation,
+    /// A cluster that keeps the id at hand for an outage.
+    Spare {
+        /// The cluster's UID.
+        cluster: &'a str,
+    },
     /// A program that uses CosId.
     CosIdClient,
     /// The holder record cannot be read.
@@ -53,6 +58,11 @@ impl<'a> Holder<'a> {
     /// The holder record, if the holder is a pod of `cluster`.
     pub fn record_in(&self, cluster: &str) -> Option<&'a HolderRecord> {
         self.record().filter(|record| record.cluster == cluster)
+    }
+
+    /// Whether it is a spare id of `cluster`.
+    pub fn is_spare_of(&self, cluster: &str) -> bool {
+        self.kind == HolderKind::Spare { cluster }
     }
 
     /// The last write. CosId 3.2 claims a released id without raising its stamp.

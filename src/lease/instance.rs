@@ -4,6 +4,7 @@ use super::layout::{BadName, Name, check_name};
 use crate::clock::Millis;
 
 const RESERVATION_PREFIX: &str = "machineid-reserved-";
+pub(super) const SPARE_PREFIX: &str = "machineid-spare-";
 
 /// The name of one lease: of a process, or of one of a pod's ids.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,16 @@ impl Instance {
     /// The instance that holds the reserved `id`, the same for every cluster.
     pub fn reservation(id: u32) -> Self {
         Self { name: format!("{RESERVATION_PREFIX}{id}").into(), stable: true }
+    }
+
+    /// An instance that holds a spare id of `cluster`. No two have the same `number`.
+    pub fn spare(cluster: &str, number: u64) -> Self {
+        Self { name: format!("{}{number:x}", Self::spare_prefix(cluster)).into(), stable: true }
+    }
+
+    /// What the names of all of a cluster's spare ids start with.
+    pub fn spare_prefix(cluster: &str) -> String {
+        [SPARE_PREFIX, cluster, "-"].concat()
     }
 
     /// The instance for a pod's lease with this number. Both UIDs come from the API server.
@@ -53,6 +64,11 @@ impl Instance {
 
 pub(super) fn is_reservation(name: &str) -> bool {
     name.starts_with(RESERVATION_PREFIX)
+}
+
+/// The cluster whose spare id an instance holds, if it holds one.
+pub(super) fn cluster_of_spare(name: &str) -> Option<&str> {
+    Some(name.strip_prefix(SPARE_PREFIX)?.rsplit_once('-')?.0)
 }
 
 /// One version of a lease.

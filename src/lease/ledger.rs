@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use super::format::{StampedId, leading_id, parse_counter};
 use super::holder::{Holder, HolderKind};
-use super::instance::is_reservation;
+use super::instance::{SPARE_PREFIX, cluster_of_spare, is_reservation};
 use super::layout::{Dir, Key, Layout, Name};
 use super::records::{ClusterRecord, HolderRecord};
 use crate::api::IdRange;
@@ -260,6 +260,12 @@ impl Ledger {
         from.take_while(move |(held, _)| *held == id).filter_map(|(_, name)| self.holder(name))
     }
 
+    /// How many leases there are, other than those of any cluster's spare ids.
+    pub fn in_use_count(&self) -> usize {
+        let from = self.held.range::<str, _>((Bound::Included(SPARE_PREFIX), Bound::Unbounded));
+        self.held.len() - from.take_while(|(name, _)| name.starts_with(SPARE_PREFIX)).count()
+    }
+
     /// The id of every lease, in order. An id with two leases comes twice.
     pub fn held_ids(&self) -> impl Iterator<Item = u32> {
         self.held_by_id.iter().map(|(id, _)| *id)
@@ -335,7 +341,8 @@ impl Ledger {
             Some(record) => HolderKind::Pod(record),
             None if is_reservation(instance) => HolderKind::Reservation,
             None if self.is_malformed(Dir::Holders, instance) => HolderKind::Unknown,
-            None => HolderKind::CosIdClient,
+            None => cluster_of_spare(instance)
+                .map_or(HolderKind::CosIdClient, |cluster| HolderKind::Spare { cluster }),
         };
         Holder {
             instance,

@@ -13,4 +13,4 @@ pub use holder::{Holder, HolderKind};
 pub use instance::{Instance, Lease};
 pub use layout::{BadName, Dir, Key, Layout, Name};
 pub use ledger::{Ledger, Malformed, Stored};
-pub use records::{ClusterRecord, HolderRecord, PodEnd, Recovery};
+pub use records::{ClusterRecord, HolderRecord, NodeProgress, PodEnd, Recovery};

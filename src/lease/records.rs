@@ -61,7 +61,39 @@ pub enum PodEnd {
         since: Millis,
         /// What has to happen before the id is released, for people.
         waits_for: String,
+        /// How far the wait has come.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        progress: Option<NodeProgress>,
     },
+}
+
+/// What has been seen of the node of a pod that is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeProgress {
+    /// It is deleted or out of service.
+    Off {
+        /// When that was first seen.
+        since: Millis,
+    },
+    /// It is Ready and renews its Lease.
+    Healthy {
+        /// For how long it had been, since the pod was gone.
+        waited: Millis,
+        /// When that was measured.
+        at: Millis,
+    },
+}
+
+impl NodeProgress {
+    /// Whether its numbers are times, which can be added without overflow.
+    pub fn is_plausible(&self) -> bool {
+        let times = 0..Millis::MAX / 4;
+        match self {
+            Self::Off { since } => times.contains(since),
+            Self::Healthy { waited, at } => times.contains(waited) && times.contains(at),
+        }
+    }
 }
 
 /// A cluster that draws from the pool. The node is also what the pool's witness points at.
@@ -78,6 +110,9 @@ pub struct ClusterRecord {
     /// The ids that the cluster reserves.
     #[serde(default, with = "ranges_as_pairs")]
     pub reserved: Vec<IdRange>,
+    /// One of its pods waits for ids that clusters keep as spares.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_spares: bool,
     /// Set until the cluster is sure that no pod runs with an id whose record was lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovery: Option<Recovery>,

@@ -59,7 +59,8 @@ impl Suspicions {
         for holder in ledger.holders() {
             let id = holder.id;
             let name = describe(&holder, seen);
-            if ledger.is_reserved(id) && holder.kind != HolderKind::Reservation {
+            let makes_way = matches!(holder.kind, HolderKind::Reservation | HolderKind::Spare { .. });
+            if ledger.is_reserved(id) && !makes_way {
                 report(
                     Problem::ReservedIdInUse,
                     format!("id {id} is reserved, but {name} has it; restart that"),
@@ -143,6 +144,7 @@ fn describe(holder: &Holder, seen: &Observations) -> String {
         HolderKind::Pod(record) if *record.cluster == **seen.cluster => format!("pod {}", record.pod_name()),
         HolderKind::Pod(record) => format!("pod {} of cluster {}", record.pod_name(), record.cluster),
         HolderKind::Reservation => "a reservation".into(),
+        HolderKind::Spare { cluster } => format!("the spare ids of cluster {cluster}"),
         HolderKind::CosIdClient | HolderKind::Unknown => format!("instance {}", holder.instance),
     }
 }

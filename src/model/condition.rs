@@ -1,6 +1,7 @@
 //! The content of a condition on a pod or a pool.
 
 use crate::api::Reason;
+use crate::text::joined;
 
 /// A condition without its type and times.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,12 @@ impl Condition {
     /// A false condition.
     pub fn new_false(reason: Reason, message: impl Into<String>) -> Self {
         Self { status: false, reason, message: message.into() }
+    }
+
+    /// The condition of a pod that has its ids.
+    pub fn leased(ids: &[u32], pool: &str) -> Self {
+        let noun = if ids.len() == 1 { "id" } else { "ids" };
+        Self::new_true(Reason::Leased, format!("Holds {noun} {} of pool {pool}.", joined(ids, ",")))
     }
 
     /// The status as Kubernetes spells it.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
+use super::spares::validity;
 use crate::api::{IdRange, InvalidDuration, MachineIdNamespace};
 use crate::clock::Millis;
 
@@ -24,6 +25,12 @@ pub struct PoolConfig {
     pub reserved: Vec<IdRange>,
     /// Whether a CosId client's lapsed lease may be taken.
     pub reclaim_expired: bool,
+    /// How many spare ids to keep.
+    pub spare: u32,
+    /// For how long a spare list counts without being confirmed.
+    pub spare_list_validity: Millis,
+    /// The most ids that one Kubernetes namespace may hold.
+    pub namespace_limit: Option<u32>,
     /// Whether the pool is being deleted.
     pub terminating: bool,
 }
@@ -41,6 +48,9 @@ impl PoolConfig {
             reuse_delay: millis(timings.reuse_delay),
             reserved: join_ranges(pool.spec.reserved.clone()),
             reclaim_expired: pool.spec.reclaim_expired,
+            spare: pool.spec.spare(),
+            spare_list_validity: validity::VALID_FOR,
+            namespace_limit: pool.spec.namespace_limit,
             terminating: pool.is_terminating(),
         })
     }

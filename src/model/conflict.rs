@@ -64,7 +64,7 @@ impl IdInUse<'_> {
             let restore = Restore {
                 instance: self.instance,
                 id: self.id,
-                record: record.clone(),
+                record: Some(record.clone()),
                 displace: displaced.into_iter().map(Holder::lease).collect(),
                 beside: live.iter().chain(spared).map(|rival| rival.instance.clone()).collect(),
             };
@@ -98,6 +98,8 @@ impl IdInUse<'_> {
                 Some(PodEnd::Stopped { .. }) => false,
             },
             HolderKind::Reservation => false,
+            // A pod of another cluster may have taken it.
+            HolderKind::Spare { cluster } => *cluster != **seen.cluster,
             HolderKind::CosIdClient | HolderKind::Unknown => {
                 !seen.config.reclaim_expired || rival.renewed_at() > seen.now - seen.config.expire_after
             }
@@ -125,9 +127,10 @@ impl IdInUse<'_> {
     }
 
     fn conflict_with(&self, rival: &Holder, stored: Option<&HolderRecord>, seen: &Observations) -> Conflict {
-        let other = match rival.record() {
-            Some(theirs) => format!("pod {} of cluster {}", theirs.pod_name(), theirs.cluster),
-            None => format!("the CosId client {:?}", rival.instance),
+        let other = match rival.kind {
+            HolderKind::Pod(theirs) => format!("pod {} of cluster {}", theirs.pod_name(), theirs.cluster),
+            HolderKind::Spare { cluster } => format!("cluster {cluster}, as a spare id"),
+            _ => format!("the CosId client {:?}", rival.instance),
         };
         let message = format!(
             "Id {} of pool {} is also held by {other}, so generated ids may collide. This pod is deleted to end \

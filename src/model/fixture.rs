@@ -14,6 +14,7 @@ pub const NOW: Millis = 1_000_000;
 pub const EXPIRE_AFTER: Millis = 5000;
 pub const QUARANTINE: Millis = 10_000;
 pub const REUSE_DELAY: Millis = 1000;
+pub const LIST_VALIDITY: Millis = 8000;
 pub const GRACE_SECONDS: u32 = 5;
 /// The last moment at which a CosId client whose lease has lapsed wrote it.
 pub const LONG_AGO: Millis = NOW - EXPIRE_AFTER - REUSE_DELAY;
@@ -28,6 +29,9 @@ pub fn pool() -> Snapshot {
         reuse_delay: REUSE_DELAY,
         reserved: Vec::new(),
         reclaim_expired: false,
+        spare: 0,
+        spare_list_validity: LIST_VALIDITY,
+        namespace_limit: None,
         terminating: false,
     };
     let mut ledger = Ledger::new(Layout::new("orders").unwrap());
@@ -65,7 +69,7 @@ pub fn record(name: &str, end: Option<PodEnd>) -> HolderRecord {
 }
 
 pub fn unproven(since: Millis) -> Option<PodEnd> {
-    Some(PodEnd::Unproven { since, waits_for: "node a".into() })
+    Some(PodEnd::Unproven { since, waits_for: "node a".into(), progress: None })
 }
 
 pub fn recovering() -> ClusterRecord {
@@ -75,7 +79,7 @@ pub fn recovering() -> ClusterRecord {
 
 /// A Ready node whose Lease says `renewed`.
 pub fn ready(renewed: Millis) -> Node {
-    Node { ready_since: Some(0), renewed: Some(renewed), renew_interval: 1000, ..Node::default() }
+    Node { is_ready: true, renewed: Some(renewed), renew_interval: 1000, ..Node::default() }
 }
 
 #[allow(missing_docs)]
@@ -124,8 +128,15 @@ impl Snapshot {
     pub fn nodes(mut self, seconds: i64, nodes: impl Fn(Millis) -> Vec<(&'static str, Node)>) -> Self {
         for at in (NOW - seconds * 1000..=NOW).step_by(1000) {
             let nodes = nodes(at).into_iter().map(|(name, node)| (name.to_owned(), node)).collect();
-            self.nodes
-                .record(&NodeSnapshot { scope: NodeScope::All, started: at, finished: at, nodes }, 1000);
+            self.nodes.record(
+                &NodeSnapshot {
+                    scope: NodeScope { all: true, ..NodeScope::default() },
+                    started: at,
+                    finished: at,
+                    nodes,
+                },
+                1000,
+            );
         }
         self
     }

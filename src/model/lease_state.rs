@@ -34,6 +34,8 @@ pub enum LeaseState {
     },
     /// Its CosId client has not renewed it for `expireAfter` and `reuseDelay`.
     Lapsed,
+    /// A cluster keeps it at hand for an outage. [`spares`](super::spares) has its finer states.
+    Spare,
     /// It is set aside for a hand-configured machine.
     Reserved,
     /// Its holder record cannot be read.
@@ -50,6 +52,7 @@ impl LeaseState {
             HolderKind::Pod(record) => Self::as_recorded(record),
             HolderKind::CosIdClient if Cutoff::of(seen.config, seen.now).has_passed(holder) => Self::Lapsed,
             HolderKind::CosIdClient => Self::Active,
+            HolderKind::Spare { .. } => Self::Spare,
             HolderKind::Reservation => Self::Reserved,
             HolderKind::Unknown => Self::Malformed,
         }

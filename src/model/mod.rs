@@ -7,14 +7,18 @@
 //! | When may a pod start with this id? | [`grant`] |
 //! | What state is this id in? | [`lease_state`] |
 //! | Why is this pool not serving? | [`pool_state`] |
-//! | Which id is next, and for which pod? | [`allocation`], [`queue`] |
+//! | Which id is next, and for which pod? | [`allocation`], [`queue`], [`claims`] |
+//! | How does a pod get an id without ZooKeeper? | [`spares`] |
 //! | What is written next? | [`reconcile`] |
 
 pub mod allocation;
+pub mod at_risk;
 pub mod audit;
+pub mod claims;
 pub mod condition;
 pub mod config;
 pub mod conflict;
+pub mod counts;
 #[cfg(test)]
 pub(crate) mod fixture;
 pub mod grant;
@@ -32,6 +36,7 @@ pub mod reconcile;
 pub mod recovery;
 pub mod release;
 pub mod request;
+pub mod spares;
 pub mod status;
 pub mod upkeep;
 pub mod work_queue;

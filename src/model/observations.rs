@@ -8,6 +8,7 @@ use super::config::PoolConfig;
 use super::node::NodeHistory;
 use super::pod::{Liveness, NamespacedName, Pod};
 use super::pool_pods::PoolPods;
+use super::spares::Spares;
 use crate::clock::Millis;
 use crate::lease::{Holder, HolderRecord, Instance, Ledger, Name, PodEnd};
 
@@ -47,6 +48,8 @@ pub struct LiveReads {
     pub stateful_sets: BTreeMap<NamespacedName, StatefulSet>,
     /// The pods that were seen live. No lost history can have given their ids to another.
     pub seen_live: BTreeSet<Name>,
+    /// The cluster's spare ids.
+    pub spares: Spares,
 }
 
 /// One look at a pool.

@@ -27,6 +27,10 @@ pub struct Pod {
     pub version: String,
     /// When it was created, rounded down to a second.
     pub created: Millis,
+    /// The value of its priority class.
+    pub priority: i32,
+    /// Whether its Ready condition is true.
+    pub is_ready: bool,
     /// Whether it still waits behind the operator's gate.
     pub gated: bool,
     /// The gates of others.
@@ -90,6 +94,8 @@ impl Pod {
             name: pod.name_any(),
             version: pod.resource_version().unwrap_or_default(),
             created: pod.creation_timestamp().map_or(now, |time| time.0.as_millisecond()),
+            priority: pod.spec.priority,
+            is_ready: pod.status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True"),
             gated,
             other_gates: gates().filter(|gate| !is_ours(gate)).cloned().collect(),
             count: per_container * containers,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::node::NodeScope;
 use super::pod::{Liveness, NamespacedName, Pod};
 use crate::clock::Millis;
 use crate::lease::Name;
@@ -148,6 +149,15 @@ impl PoolPods {
     /// The pods that wait for an id.
     pub fn waiting(&self) -> impl Iterator<Item = &CachedPod> {
         self.present().filter(|cached| cached.pod.gated && cached.pod.is_live())
+    }
+
+    /// The nodes of the pods that have gone, or failed, without proof that they stopped.
+    pub fn nodes_of_unproven_ends(&self) -> NodeScope {
+        let is_unproven = |cached: &&CachedPod| {
+            !cached.is_live() && matches!(cached.pod.liveness, Liveness::Live | Liveness::Unproven)
+        };
+        let pods = self.pods.values().map(Box::as_ref).filter(is_unproven);
+        NodeScope { all: false, named: pods.filter_map(|cached| cached.pod.node.clone()).collect() }
     }
 
     /// The present pod of a StatefulSet that has this name.

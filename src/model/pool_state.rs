@@ -68,6 +68,8 @@ pub enum Blocker {
     RestoringRecords,
     /// Without the witness in the pool's status, a loss of history would go unnoticed.
     WitnessNotStored,
+    /// The pool's worker has panicked, and is about to start again.
+    InternalError,
 }
 
 /// What the state depends on, besides the observations.
@@ -137,8 +139,8 @@ impl PoolState {
             Self::Paused { until } => Condition::new_false(
                 Reason::Recovering,
                 format!(
-                    "ZooKeeper has lost history of pool {pool}. Running pods keep their ids; none is handed out \
-                     or released before {}.",
+                    "ZooKeeper has lost history of pool {pool}. Running pods keep their ids. Until {}, new \
+                     pods start only while spare ids last.",
                     timestamp(*until)
                 ),
             ),
@@ -205,9 +207,7 @@ impl Blocker {
             )
         };
         match self {
-            Self::NotFound => {
-                Condition::new_false(Reason::NotFound, "It does not exist; create it, or delete the pod.")
-            }
+            Self::NotFound => Condition::new_false(Reason::NotFound, "The pool does not exist."),
             Self::InvalidSpec { problem } => Condition::new_false(Reason::InvalidSpec, problem),
             Self::DuplicateNamespace { owner, namespace } => Condition::new_false(
                 Reason::DuplicateNamespace,
@@ -217,7 +217,7 @@ impl Blocker {
             ),
             Self::ZooKeeperUnavailable { cause } => Condition::new_false(
                 Reason::ZooKeeperUnavailable,
-                format!("No id is handed out, and running pods keep theirs: {cause}"),
+                format!("Running pods keep their ids, and new pods start only while spare ids last: {cause}"),
             ),
             Self::ClonedCluster { message } => Condition::new_false(Reason::ClonedCluster, message),
             Self::PodWatchBroken => Condition::new_false(
@@ -242,6 +242,10 @@ impl Blocker {
                 "A running pod's id cannot be written to ZooKeeper, so no other id is handed out. See the \
                  Consistent condition and the operator's log.",
             ),
+            Self::InternalError => Condition::new_false(
+                Reason::InternalError,
+                "The operator's work on this pool has failed and starts again. Running pods keep their ids. Its log has the cause.",
+            ),
             Self::WitnessNotStored => Condition::new_false(
                 Reason::WitnessNotStored,
                 "The operator has not been able to write the pool's status, which it needs in order to notice \
@@ -250,11 +254,20 @@ impl Blocker {
         }
     }
 
-    /// The condition of the pool's waiting pods.
+    /// The condition of the pool's waiting pods. Their team cannot follow the advice that is meant for the admin.
     pub fn pod_condition(&self, pool: &str) -> Condition {
-        Condition::new_false(
-            Reason::PoolNotReady,
-            format!("Pool {pool} is not ready. {}", self.condition().message),
-        )
+        let message = match self {
+            Self::NotFound => format!(
+                "Pool {pool} does not exist. Check the pod's label, or ask for the pool to be created."
+            ),
+            Self::ZooKeeperUnavailable { .. } => format!(
+                "Pool {pool} cannot reach ZooKeeper, and has no spare id for this pod. The pod starts when ZooKeeper is back."
+            ),
+            _ => format!(
+                "Pool {pool} is not ready ({}). The pod starts when the pool's admin has put that right.",
+                self.condition().reason
+            ),
+        };
+        Condition::new_false(Reason::PoolNotReady, message)
     }
 }

@@ -1,157 +1,224 @@
-//! The pods that wait for ids: whose turn it is, and what the others are told.
+//! Whose turn it is: the highest priority, then the namespace that holds the fewest ids, then the oldest pod.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 
-use super::allocation::{self, Sources};
-use super::condition::Condition;
-use super::observations::Observations;
-use super::pod::{NamespacedName, Pod};
 use super::pool_pods::CachedPod;
-use super::request::{Claim, Request};
-use super::write::{Event, Write};
-use crate::api::Reason;
 use crate::clock::Millis;
 use crate::lease::Name;
 
-/// A pod's place in the queue. Earlier places are served first.
+/// Pods of an earlier class are served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
+    has_other_gates: bool,
+    priority: Reverse<i32>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+struct Age {
     created: Millis,
     arrival: u64,
     uid: Name,
 }
 
-impl Place {
-    /// The place of a pod.
-    pub fn of(cached: &CachedPod) -> Self {
-        Self { created: cached.pod.created, arrival: cached.arrival, uid: cached.pod.uid.clone() }
-    }
+#[derive(Debug)]
+struct Place {
+    class: Class,
+    namespace: String,
+    age: Age,
 }
+
+/// How many ids each pod of one class and namespace lacks.
+type Line = BTreeMap<Age, u32>;
 
 /// The pods that lack ids.
 #[derive(Debug, Default)]
 pub struct Queue {
-    /// How many ids each pod lacks.
-    lacking: BTreeMap<Place, u32>,
+    lines: BTreeMap<Class, BTreeMap<String, Line>>,
     places: BTreeMap<Name, Place>,
 }
 
-/// The outcome of going through the queue once.
-#[derive(Default)]
-pub struct Pass {
-    /// The claims for the pods that can be served.
-    pub claims: Vec<Write>,
-    /// The pod that could not be served, and so holds up those behind it.
-    pub blocked_at: Option<Place>,
-    /// The pods that were passed over, each for a reason of its own.
-    pub skipped: BTreeMap<Name, Condition>,
+/// What came of a pod's turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It gets its ids.
+    Served,
+    /// It cannot be served now, and holds up nobody.
+    Skipped,
+    /// It waits for ids to come back, and so does everybody behind it.
+    Blocked,
 }
 
 impl Queue {
-    /// Puts a pod in the queue.
+    /// Puts a pod in the queue that is not in it.
     pub fn insert(&mut self, cached: &CachedPod, lacks: u32) {
-        self.lacking.insert(Place::of(cached), lacks);
-        self.places.insert(cached.pod.uid.clone(), Place::of(cached));
+        let pod = &cached.pod;
+        let class = Class { has_other_gates: !pod.other_gates.is_empty(), priority: Reverse(pod.priority) };
+        let age = Age { created: pod.created, arrival: cached.arrival, uid: pod.uid.clone() };
+        self.lines
+            .entry(class)
+            .or_default()
+            .entry(pod.namespace.clone())
+            .or_default()
+            .insert(age.clone(), lacks);
+        self.places.insert(pod.uid.clone(), Place { class, namespace: pod.namespace.clone(), age });
     }
 
     /// Takes a pod out of the queue, if it is in it.
     pub fn remove(&mut self, uid: &str) {
-        if let Some(place) = self.places.remove(uid) {
-            self.lacking.remove(&place);
+        let Some(Place { class, namespace, age }) = self.places.remove(uid) else { return };
+        let namespaces = self.lines.entry(class).or_default();
+        if let Some(line) = namespaces.get_mut(&namespace) {
+            line.remove(&age);
+            if line.is_empty() {
+                namespaces.remove(&namespace);
+            }
+        }
+        if namespaces.is_empty() {
+            self.lines.remove(&class);
         }
     }
 
     /// How many ids the pods lack in all.
     pub fn demand(&self) -> usize {
-        self.lacking.values().map(|lacks| *lacks as usize).sum()
+        self.lines
+            .values()
+            .flat_map(BTreeMap::values)
+            .flat_map(Line::values)
+            .map(|lacks| *lacks as usize)
+            .sum()
+    }
+
+    /// How many pods lack ids.
+    pub fn len(&self) -> usize {
+        self.places.len()
     }
 
     /// Whether no pod lacks an id.
     pub fn is_empty(&self) -> bool {
-        self.lacking.is_empty()
+        self.places.is_empty()
     }
 
-    /// Claims ids in order. Nobody overtakes a pod that waits for many, unless that pod could never be
-    /// served. `predecessors` are the ended pods whose ids are about to go to the next pod of the name.
-    pub fn serve(&self, predecessors: &BTreeSet<&NamespacedName>, seen: &Observations) -> Pass {
-        let sources = Sources::of(seen.config, seen.now);
-        let mut free = allocation::candidates(seen.ledger, sources, seen.config.max_id());
-        let unreserved = allocation::unreserved(seen.ledger, seen.config.max_id());
-        let mut pass = Pass::default();
-        for (place, &lacks) in &self.lacking {
-            let Some(CachedPod { pod, .. }) = seen.pods.get(&place.uid) else { continue };
-            let lacks = lacks as usize;
-            if let Some(condition) = reason_to_skip(pod, lacks, unreserved, predecessors, seen) {
-                pass.skipped.insert(pod.uid.clone(), condition);
-            } else if free.by_ref().take(lacks).count() == lacks {
-                let record = pod.new_holder_record(seen.cluster, seen.now);
-                let claim = Claim {
-                    instances: seen.vacant_instances(&pod.uid).take(lacks).collect(),
-                    max: pod.highest_id(seen.config.max_id()),
-                    sources,
-                    record: Some(record.clone()),
-                };
-                pass.claims.push(Write::for_pod(Request::Claim(claim), Event::Leased, &record));
-            } else {
-                pass.blocked_at = Some(place.clone());
-                break;
+    /// Passes each pod's UID and the number of ids that it lacks to `serve`, until one is blocked. It leaves
+    /// out the pods that would take their namespace past `limit`.
+    pub fn in_turn(
+        &self,
+        holdings: &Holdings,
+        limit: Option<u32>,
+        mut serve: impl FnMut(&Name, u32) -> Turn,
+    ) {
+        let limit = limit.unwrap_or(u32::MAX);
+        let mut held_now: BTreeMap<&str, u32> = BTreeMap::new();
+        for namespaces in self.lines.values() {
+            let mut lines = BTreeMap::new();
+            let mut firsts = BinaryHeap::new();
+            for (namespace, line) in namespaces {
+                let held = *held_now.entry(namespace).or_insert_with(|| holdings.of(namespace));
+                let rest = lines.entry(namespace.as_str()).or_insert(line.iter());
+                firsts.extend(rest.next().map(|first| Reverse((held, first, namespace.as_str()))));
+            }
+            while let Some(Reverse((mut held, (age, &lacks), namespace))) = firsts.pop() {
+                let fits = held.saturating_add(lacks) <= limit;
+                match if fits { serve(&age.uid, lacks) } else { Turn::Skipped } {
+                    Turn::Served => held += lacks,
+                    Turn::Skipped => {}
+                    Turn::Blocked => return,
+                }
+                held_now.insert(namespace, held);
+                let next = lines.get_mut(namespace).filter(|_| held < limit).and_then(Iterator::next);
+                firsts.extend(next.map(|next| Reverse((held, next, namespace))));
             }
         }
-        pass
     }
 }
 
-fn reason_to_skip(
-    pod: &Pod,
-    lacks: usize,
-    unreserved: u64,
-    predecessors: &BTreeSet<&NamespacedName>,
-    seen: &Observations,
-) -> Option<Condition> {
-    let pool = &seen.config.name;
-    if pod.stateful_set.is_some() && predecessors.contains(&NamespacedName::new(&pod.namespace, &pod.name)) {
-        let message =
-            "Takes over the id of the last pod of this name once that has stopped and reuseDelay has passed.";
-        return Some(Condition::new_false(Reason::WaitingForPredecessor, message));
-    }
-    if u64::from(pod.count) > unreserved {
-        let message = format!(
-            "The pod wants {} ids, but pool {pool} has only {unreserved} that are not reserved. Ask for \
-             fewer.",
-            pod.count,
-        );
-        return Some(Condition::new_false(Reason::PoolExhausted, message));
-    }
-    let max = pod.highest_id(seen.config.max_id());
-    let low_ids = allocation::candidates(seen.ledger, Sources::of(seen.config, seen.now), max);
-    if max < seen.config.max_id() && low_ids.take(lacks).count() < lacks {
-        let message = format!(
-            "Pool {pool} has no free id up to {max}, the most that this pod's variables can show. It was admitted \
-             before the pool grew; delete it and create it again."
-        );
-        return Some(Condition::new_false(Reason::PoolExhausted, message));
-    }
-    None
+/// How many ids each Kubernetes namespace holds.
+#[derive(Debug, Default)]
+pub struct Holdings {
+    by_pod: BTreeMap<Name, (Name, u32)>,
+    by_namespace: BTreeMap<Name, u32>,
+    total: u32,
 }
 
-/// What a pod is told that waits at or behind `blocked_at`. `caution` explains a recovery.
-pub fn exhausted_condition(blocked_at: &Place, caution: Option<String>, seen: &Observations) -> Condition {
-    let pool = &seen.config.name;
-    if let Some(caution) = caution {
-        return Condition::new_false(
-            Reason::Recovering,
-            format!("Pool {pool} has too few unused ids. {caution}"),
+impl Holdings {
+    /// Notes that a pod holds `count` ids.
+    pub fn set(&mut self, uid: &Name, namespace: &str, count: u32) {
+        if let Some((namespace, before)) = self.by_pod.remove(uid) {
+            self.total -= before;
+            let left = self.of(&namespace) - before;
+            if left == 0 {
+                self.by_namespace.remove(&namespace);
+            } else {
+                self.by_namespace.insert(namespace, left);
+            }
+        }
+        if count > 0 {
+            let known = self.by_namespace.get_key_value(namespace).map(|(name, _)| name.clone());
+            let namespace = known.unwrap_or_else(|| namespace.into());
+            self.total += count;
+            *self.by_namespace.entry(namespace.clone()).or_default() += count;
+            self.by_pod.insert(uid.clone(), (namespace, count));
+        }
+    }
+
+    /// How many ids a namespace holds.
+    pub fn of(&self, namespace: &str) -> u32 {
+        self.by_namespace.get(namespace).copied().unwrap_or(0)
+    }
+
+    /// How many ids all namespaces hold.
+    pub fn total(&self) -> u32 {
+        self.total
+    }
+
+    /// The pods that hold any.
+    pub fn uids(&self) -> impl Iterator<Item = &Name> {
+        self.by_pod.keys()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::{NOW, gated};
+    use crate::model::pod::Pod;
+    use crate::model::pool_pods::PoolPods;
+
+    /// Each pod is named after its namespace and a number, and they arrive in the order given.
+    fn order(waiting: Vec<Pod>, held: &[(&str, u32)], limit: Option<u32>) -> String {
+        let (mut pods, mut queue, mut holdings) =
+            (PoolPods::default(), Queue::default(), Holdings::default());
+        for pod in waiting {
+            let uid = pod.uid.clone();
+            pods.apply(Pod { namespace: pod.name[..1].into(), ..pod }, NOW);
+            let cached = pods.get(&uid).unwrap();
+            queue.insert(cached, cached.pod.count);
+        }
+        held.iter().for_each(|(namespace, count)| holdings.set(&(*namespace).into(), namespace, *count));
+        let mut served = Vec::new();
+        queue.in_turn(&holdings, limit, |uid, _| {
+            served.push(uid.to_string());
+            Turn::Served
+        });
+        served.join(" ")
+    }
+
+    #[test]
+    fn priority_comes_first_then_the_namespace_that_holds_the_fewest_then_age() {
+        let plain = || ["a2", "a1", "a3", "b1", "b2"].map(gated).to_vec();
+        assert_eq!(order(plain(), &[], None), "a2 b1 a1 b2 a3");
+        assert_eq!(order(plain(), &[("a", 2)], None), "b1 b2 a2 a1 a3");
+        let urgent = Pod { priority: 1, ..gated("a9") };
+        let queued = Pod { priority: 9, other_gates: vec!["queue".into()], ..gated("c1") };
+        assert_eq!(
+            order([vec![queued], plain(), vec![urgent]].concat(), &[("a", 1)], None),
+            "a9 b1 b2 a2 a1 a3 c1"
         );
     }
-    let cause = match seen.pods.get(&blocked_at.uid).map(|cached| &cached.pod).filter(|first| first.count > 1)
-    {
-        Some(first) => format!(
-            "Pool {pool} has too few free ids for pod {}/{}, which is first in line and wants {}",
-            first.namespace, first.name, first.count,
-        ),
-        None => format!("Pool {pool} has no free id"),
-    };
-    let advice =
-        format!("The pod starts when ids come back. See who holds them with `machineid leases {pool}`.");
-    Condition::new_false(Reason::PoolExhausted, format!("{cause}. {advice}"))
+
+    #[test]
+    fn a_namespace_stops_at_its_limit_and_holds_up_no_other() {
+        let waiting = vec![Pod { count: 2, ..gated("a1") }, gated("a2"), gated("a3"), gated("b1")];
+        assert_eq!(order(waiting, &[("a", 2), ("b", 2)], Some(3)), "a2 b1");
+    }
 }

@@ -6,12 +6,13 @@
 //! quarantine was lost, are waited out: until every node has been healthy for a quarantine, only
 //! ids that were never handed out, or were released since, are used.
 
+use super::at_risk;
 use super::observations::Observations;
 use super::pool_state::PoolState;
-use super::release::{NodeWait, quarantine_wait};
+use super::release::{GonePod, NodeWait};
 use super::request::Request;
 use super::write::{Event, Write};
-use crate::api::{PreviousStore, Witness, WitnessDetails};
+use crate::api::{AtRisk, PreviousStore, Witness, WitnessDetails};
 use crate::clock::Millis;
 use crate::lease::{ClusterRecord, Recovery, Stored};
 
@@ -33,6 +34,10 @@ pub struct Registration {
     written_at: Millis,
     /// When a pod last went, without proof of its end, before it could be recorded again.
     last_unrecorded_exit: Millis,
+    /// The longest grace period among such pods.
+    unrecorded_grace: u32,
+    /// Whether the record asks the other clusters to give back their spare ids.
+    pub needs_spares: bool,
 }
 
 impl Registration {
@@ -48,7 +53,14 @@ impl Registration {
             holder_changes_witnessed: 0,
             written_at: Millis::MIN,
             last_unrecorded_exit: 0,
+            unrecorded_grace: 0,
+            needs_spares: false,
         }
+    }
+
+    /// A seed for what else the term makes up.
+    pub fn random_seed(&mut self) -> u64 {
+        self.random.u64(..)
     }
 
     /// The witness that the pool's status should have.
@@ -66,6 +78,21 @@ impl Registration {
         self.witness.as_ref().is_some_and(|witness| self.stored_id.as_ref() == Some(&witness.store_id))
     }
 
+    fn at_risk(&self) -> Option<&AtRisk> {
+        self.witness.as_ref()?.current_details()?.at_risk.as_ref()
+    }
+
+    /// During the pause, writes back the leases that only the witness remembers.
+    pub fn restore_at_risk(&self, pool: &PoolState, seen: &Observations) -> Vec<Write> {
+        let at_risk = self.at_risk().filter(|_| matches!(pool, PoolState::Paused { .. }));
+        at_risk.map_or_else(Vec::new, |at_risk| at_risk::restore(at_risk, seen))
+    }
+
+    /// The longest grace period of the pool's pods.
+    pub fn longest_grace(&self) -> u32 {
+        self.witness.as_ref().map_or(0, |witness| seconds(witness.grace_seconds))
+    }
+
     /// Starts the longest grace period anew, before a pass over every pod and lease.
     pub fn reset_grace(&mut self) {
         if let Some(witness) = &mut self.witness {
@@ -81,8 +108,9 @@ impl Registration {
     }
 
     /// Notes that a pod went without proof of its end, and without a lease to quarantine.
-    pub fn note_unrecorded_exit(&mut self, now: Millis) {
+    pub fn note_unrecorded_exit(&mut self, grace_seconds: u32, now: Millis) {
         self.last_unrecorded_exit = now;
+        self.unrecorded_grace = self.unrecorded_grace.max(grace_seconds);
     }
 
     /// Checks the ledger against the witness. If it cannot be believed, returns the write that must
@@ -101,7 +129,7 @@ impl Registration {
         let recovery = self.witness.as_ref().map(|witness| Recovery {
             since: seen.now,
             distrusts_until: seen.now + seen.config.reuse_delay,
-            grace_seconds: witness.grace_seconds.clamp(0, u32::MAX.into()) as u32,
+            grace_seconds: seconds(witness.grace_seconds),
             resumed: false,
             brief: returned_to.is_some() && seen.ledger.clusters().len() == 1,
         });
@@ -149,6 +177,7 @@ impl Registration {
             sequence: record.value.sequence.unwrap_or(0),
             address: self.address.clone(),
             previous: self.previous_store(&record.value, seen),
+            at_risk: self.at_risk().cloned(),
         };
         let before = self.witness.take();
         self.witness = Some(Witness {
@@ -203,6 +232,7 @@ impl Registration {
             None => None,
         };
         let mut record = cluster_record(&stored.store_id, stored.sequence, recovery, seen);
+        record.needs_spares = self.needs_spares && seen.ledger.clusters().len() > 1;
         let witness_due = seen.ledger.holder_changes() != self.holder_changes_witnessed
             && seen.now >= self.written_at.saturating_add(WITNESS_INTERVAL);
         if record == *stored && !witness_due && !renewal_due {
@@ -210,6 +240,13 @@ impl Registration {
         }
         self.holder_changes_witnessed = seen.ledger.holder_changes();
         self.written_at = seen.now;
+        if let Some(details) = self.witness.as_mut().and_then(|witness| witness.details.as_mut()) {
+            details.at_risk = match (details.at_risk.take(), recovery) {
+                (_, None) => all_recorded.then(|| at_risk::assess(seen)),
+                (Some(before), Some(Recovery { resumed: true, .. })) => Some(at_risk::add_to(before, seen)),
+                (before, Some(_)) => before,
+            };
+        }
         record.sequence = Some(stored.sequence.unwrap_or(0).saturating_add(1));
         let request = Request::Register { cluster: seen.cluster.clone(), record, issued: 0 };
         let has_recovered = stored.recovery.is_some() && recovery.is_none();
@@ -219,7 +256,16 @@ impl Registration {
     /// What must still happen before no forgotten pod can be running.
     fn wait(&self, recovery: Recovery, seen: &Observations) -> Option<NodeWait> {
         let since = recovery.distrusts_until.max(self.last_unrecorded_exit + seen.config.reuse_delay);
-        quarantine_wait(None, since, recovery.grace_seconds, seen)
+        let mut forgotten = GonePod {
+            gone_at: since.clamp(0, Millis::MAX / 2),
+            grace_seconds: recovery.grace_seconds,
+            ..GonePod::default()
+        };
+        if let Some(at_risk) = self.at_risk() {
+            forgotten.node_alive_at = at_risk.node_alive_at;
+            forgotten.grace_seconds = seconds(at_risk.grace_seconds).max(self.unrecorded_grace);
+        }
+        forgotten.waits_for(seen)
     }
 
     /// What the ids from before a loss wait for, while any cluster recovers.
@@ -244,6 +290,10 @@ fn pause_is_over(recovery: Recovery, pool: &PoolState, seen: &Observations) -> b
     older.all(|cached| cached.pod.condition == paused)
 }
 
+fn seconds(stored: i64) -> u32 {
+    stored.clamp(0, u32::MAX.into()) as u32
+}
+
 fn new_store_id(random: &mut fastrand::Rng) -> String {
     format!("{:016x}", random.u64(..))
 }
@@ -259,6 +309,7 @@ fn cluster_record(
         sequence,
         machine_bits: seen.config.machine_bits,
         reserved: seen.config.reserved.clone(),
+        needs_spares: false,
         recovery,
     }
 }

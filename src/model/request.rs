@@ -55,8 +55,8 @@ pub struct Restore {
     pub instance: Instance,
     /// The id.
     pub id: u32,
-    /// What to write beside the lease.
-    pub record: HolderRecord,
+    /// What to write beside the lease. A spare id has nothing.
+    pub record: Option<HolderRecord>,
     /// The other leases on the id that are deleted.
     pub displace: Vec<Lease>,
     /// The other leases on the id that stay.

@@ -6,10 +6,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, Time};
 
 use super::allocation;
 use super::condition::Condition;
+use super::counts::{Counts, released_ahead};
 use super::observations::Observations;
 use super::pool_state::{Blocker, PoolState};
 use crate::api::{
-    ConditionType, MachineIdNamespace, MachineIdNamespaceStatus, QuarantinedId, Reason, Witness,
+    ConditionType, MachineIdNamespace, MachineIdNamespaceStatus, QuarantinedId, Reason, SpareList, Witness,
 };
 use crate::clock::Millis;
 use crate::lease::{ClusterRecord, Holder, HolderKind, PodEnd};
@@ -41,6 +42,8 @@ pub struct PoolReport {
     pub oldest_quarantine: Option<Millis>,
     /// The oldest stamp among the leases that are renewed.
     pub oldest_renewal: Option<Millis>,
+    /// How many of the waiting pods wait for somebody else too.
+    pub behind_other_gates: i64,
     /// How many znodes and ids make the Consistent condition false.
     pub inconsistencies: i64,
 }
@@ -53,17 +56,10 @@ struct Quarantine {
 impl PoolReport {
     /// Counts the pool's ids and works out its conditions.
     pub fn new(seen: &Observations, progress: Progress) -> Self {
-        let max = seen.config.max_id();
         let own: Vec<Holder> = seen.own_holders().collect();
         let mut quarantines: Vec<Quarantine> = own.iter().filter_map(quarantine).collect();
         quarantines.sort_unstable_by_key(|quarantine| (quarantine.since, quarantine.shown.id));
-        let others = seen
-            .ledger
-            .holders()
-            .filter(|holder| holder.id <= max && holder.record_in(seen.cluster).is_none());
-        let external: BTreeSet<u32> = others.map(|holder| holder.id).collect();
-        let available =
-            allocation::available(seen.ledger, max).saturating_sub(released_ahead(seen).count() as u64);
+        let counts = Counts::of(seen);
         let problems = problems(seen, progress.audit_findings, progress.caution);
 
         Self {
@@ -72,19 +68,25 @@ impl PoolReport {
                     ConditionType::Ready,
                     progress.state.ready_condition(&seen.config.name, seen.config.terminating),
                 ),
-                (ConditionType::Exhausted, exhausted(available == 0 || progress.queue_is_blocked, seen)),
+                (ConditionType::Exhausted, exhausted(&counts, progress.queue_is_blocked, seen)),
                 (ConditionType::Consistent, consistent(&problems)),
                 (ConditionType::Agreed, agreed(seen)),
             ],
             oldest_quarantine: quarantines.first().map(|quarantine| quarantine.since),
             oldest_renewal: own.iter().map(|holder| holder.stamp).min(),
+            behind_other_gates: seen
+                .pods
+                .waiting()
+                .filter(|cached| !cached.pod.other_gates.is_empty())
+                .count() as i64,
             inconsistencies: problems.iter().map(|problem| problem.count as i64).sum(),
             counts: MachineIdNamespaceStatus {
-                capacity: i64::from(max) + 1,
-                leased: (own.len() - quarantines.len()) as i64,
-                quarantined: quarantines.len() as i64,
-                external: external.len() as i64,
-                available: available as i64,
+                capacity: counts.capacity,
+                leased: counts.leased,
+                quarantined: counts.quarantined,
+                external: counts.external,
+                available: counts.available,
+                spare: counts.spare,
                 waiting: seen.pods.waiting().count() as i64,
                 quarantined_ids: quarantines
                     .into_iter()
@@ -97,13 +99,19 @@ impl PoolReport {
         }
     }
 
-    /// The status that `pool` should have.
-    pub fn status(&self, pool: &MachineIdNamespace, now: Millis) -> MachineIdNamespaceStatus {
+    /// The status that `pool` should have. Without a `spare_list`, it keeps the one that it has.
+    pub fn status(
+        &self,
+        pool: &MachineIdNamespace,
+        spare_list: Option<&SpareList>,
+        now: Millis,
+    ) -> MachineIdNamespaceStatus {
         let conditions =
             self.conditions.iter().map(|(type_, condition)| stored(pool, *type_, condition, now));
         MachineIdNamespaceStatus {
             observed_generation: pool.metadata.generation,
             conditions: conditions.collect(),
+            spares: spare_list.or(pool.status.as_ref().and_then(|status| status.spares.as_ref())).cloned(),
             ..self.counts.clone()
         }
     }
@@ -119,11 +127,29 @@ pub fn blocked_status(
     let mut status = pool.status.clone().unwrap_or_default();
     status.conditions.retain(|condition| condition.type_.parse() != Ok(ConditionType::Ready));
     status.conditions.insert(0, stored(pool, ConditionType::Ready, &blocker.condition(), now));
+    let capacity = i64::from(pool.spec.max_id()) + 1;
     MachineIdNamespaceStatus {
-        capacity: i64::from(pool.spec.max_id()) + 1,
+        capacity,
+        available: capacity
+            .saturating_sub(status.leased)
+            .saturating_sub(status.quarantined)
+            .saturating_sub(status.external),
         waiting: waiting as i64,
         observed_generation: pool.metadata.generation,
         ..status
+    }
+}
+
+/// `status` after a replica has marked more ids as taken in its spare list.
+pub fn with_taken_spares(status: &MachineIdNamespaceStatus, list: SpareList) -> MachineIdNamespaceStatus {
+    let taken_before = status.spares.as_ref().map_or(0, |before| before.taken.len());
+    let newly_taken = (list.taken.len().saturating_sub(taken_before) as i64).min(status.available);
+    MachineIdNamespaceStatus {
+        leased: status.leased.saturating_add(newly_taken),
+        available: status.available - newly_taken,
+        spare: list.free.len() as i64,
+        spares: Some(list),
+        ..status.clone()
     }
 }
 
@@ -149,19 +175,17 @@ fn stored(
 
 fn quarantine(holder: &Holder) -> Option<Quarantine> {
     let record = holder.record()?;
-    let PodEnd::Unproven { since, waits_for } = record.end.as_ref()? else { return None };
+    let PodEnd::Unproven { since, waits_for, .. } = record.end.as_ref()? else { return None };
     let shown = QuarantinedId { id: holder.id.into(), pod: record.pod_name(), waits_for: waits_for.clone() };
     Some(Quarantine { since: *since, shown })
 }
 
-fn released_ahead(seen: &Observations) -> impl Iterator<Item = u32> {
-    let released = seen.ledger.released().range(..=seen.config.max_id());
-    released.filter(|(_, node)| seen.is_far_ahead(node.value.stamp)).map(|(id, _)| *id)
-}
-
-fn exhausted(is_exhausted: bool, seen: &Observations) -> Condition {
-    if !is_exhausted {
+fn exhausted(counts: &Counts, queue_is_blocked: bool, seen: &Observations) -> Condition {
+    if counts.available > 0 && !queue_is_blocked {
         return Condition::new_false(Reason::IdsAvailable, "Ids are free.");
+    }
+    if allocation::distrusted_until(seen.ledger).is_some() && counts.quarantined > 0 {
+        return Condition::new_false(Reason::Recovering, "Ids are held back until the pool has recovered.");
     }
     let message = format!(
         "Too few ids are free for the next pod. See who holds them with `machineid leases {}`.",

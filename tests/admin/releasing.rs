@@ -102,3 +102,31 @@ async fn a_cluster_is_released_once_it_is_silent_and_has_no_replica() {
     pool.assert_untouched(&[("ours", 0)]).await;
     assert!(!pool.ledger(&session).await.clusters().contains_key("retired"));
 }
+
+#[tokio::test]
+async fn a_lost_nodes_quarantined_ids_are_freed_in_one_step() {
+    let site = Site::shared().await;
+    let (console, pool) =
+        (site.console(), site.pool("lost-node", json!({"machineBits": 3, "spare": 1})).await);
+    for (pod, node) in [("a", "lost"), ("b", "lost"), ("elsewhere", "other"), ("alive", "lost")] {
+        pool.launch(pod, node).await;
+    }
+    for pod in ["a", "b", "elsewhere"] {
+        pool.remove(pod).await;
+    }
+    pool.until_counts((1, 3, 4)).await;
+    console.refuses("release lost-node --node mistyped --yes", r#"only for {"lost", "other"}"#).await;
+    assert!(
+        console
+            .run("release lost-node --node lost --yes")
+            .await
+            .ok()
+            .contains("node lost in pool lost-node (2)")
+    );
+    pool.until_counts((1, 1, 6)).await;
+
+    pool.until_spare(1).await;
+    let spare = pool.status().await.spares.unwrap().free[0];
+    assert!(has_line(&console.run("leases lost-node").await.ok(), &[&spare.to_string(), "Spare"]));
+    console.refuses(&format!("release lost-node {spare} --yes"), "spare list").await;
+}

@@ -1,12 +1,10 @@
 //! An active replica that cannot do its work makes way.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use machineid::controller::{Controller, Paths};
 use machineid::kubernetes::PoolCache;
 use machineid::kubernetes::cluster_uid;
 use machineid::zk;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -26,15 +24,13 @@ async fn an_active_that_is_cut_off_from_the_api_server_hands_over() {
     assert!(cut_off.log().contains("cannot reach the API server"));
 }
 
-/// A log that ends the first task that writes about a reserved id.
-struct Tripwire;
+/// A log that makes every task panic that writes a line with this text.
+#[derive(Clone, Copy)]
+struct Tripwire(&'static str);
 
 impl std::io::Write for Tripwire {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        static TRIPPED: AtomicBool = AtomicBool::new(false);
-        if String::from_utf8_lossy(line).contains("id reserved") && !TRIPPED.swap(true, Ordering::Relaxed) {
-            panic!("the test ends this task");
-        }
+        assert!(!String::from_utf8_lossy(line).contains(self.0), "the test ends this task");
         Ok(line.len())
     }
 
@@ -43,10 +39,14 @@ impl std::io::Write for Tripwire {
     }
 }
 
-#[tokio::test]
-async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
-    let world = World::start().await;
-    let _log = tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(|| Tripwire).finish());
+/// Runs a controller in this process, with `tripwire` for its log, until `test` has ended.
+async fn with_controller(
+    world: &World,
+    tripwire: Tripwire,
+    test: impl AsyncFnOnce(watch::Receiver<Option<String>>),
+) {
+    let _log =
+        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(move || tripwire).finish());
     let (client, (stuck, cause)) = (world.plane.client().await, watch::channel(None));
     let connector = zk::Settings::new(world.zookeeper.connect()).connector(Default::default()).unwrap();
     let pools = PoolCache::default();
@@ -59,15 +59,52 @@ async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
         metrics: Default::default(),
         stuck,
     };
-    world.apply("fatal", json!({"reserved": [{"from": 0, "to": 0}]})).await;
     tokio::select! {
         ended = controller.run(CancellationToken::new()) => panic!("the controller ended: {ended:?}"),
         never = pools.run(client.clone()) => match never {},
-        cause = eventually("the cause", async || cause.borrow().clone()) => assert!(cause.contains("pool fatal")),
+        () = test(cause) => {}
     }
-    let election = Paths::new(&cluster_uid(&client).await.unwrap()).election();
+}
+
+#[tokio::test]
+async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
+    let world = World::start().await;
+    with_controller(&world, Tripwire("this replica is active"), async |cause| {
+        assert!(eventually("the cause", async || cause.borrow().clone()).await.contains("panicked"));
+    })
+    .await;
+    let election = Paths::new(&cluster_uid(&world.plane.client().await).await.unwrap()).election();
     assert_eq!(
         world.zookeeper.session().await.children(&[election]).await.unwrap().concat(),
         ["ActiveBreadCrumb"]
     );
+}
+
+#[tokio::test]
+async fn one_pools_panic_stops_only_that_pool_and_only_for_a_moment() {
+    let world = World::start().await;
+    with_controller(&world, Tripwire("id reserved"), async |cause| {
+        let fatal = world.apply("fatal", json!({"reserved": [{"from": 0, "to": 0}]})).await;
+        fatal.until("Ready", "InternalError").await;
+        world.pool("other", json!({})).await;
+        fatal.until("Ready", "Ready").await;
+        assert_eq!(*cause.borrow(), None);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_active_whose_pod_watch_stays_broken_says_so_and_steps_down() {
+    let world = World::start().await;
+    let operator = world.operator().await;
+    let pool = world.pool("blind", json!({})).await;
+    let role = world.plane.kubectl(&["get", "clusterrole", "machineid", "-o=json"]).await.ok();
+    let mut blind: Value = serde_json::from_str(&role).unwrap();
+    blind["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["pods"]));
+    world.plane.apply(&blind.to_string()).await.ok();
+    // A watch that is open goes on without its permission.
+    world.plane.restart_api_server().await;
+
+    pool.until("Ready", "PodWatchBroken").await;
+    eventually("the step down", async || operator.log().contains("steps down: it cannot watch pods")).await;
 }

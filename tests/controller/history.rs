@@ -36,10 +36,10 @@ async fn after_a_wipe_live_and_quarantined_pods_keep_their_ids() {
     assert_eq!(pool.id("newcomer").await, 3);
     assert!(pool.not_before("newcomer").await >= before_the_wipe + 6000);
 
-    // Nothing remembers the ghost now, and its node has yet to show that it has stopped it.
+    // The ghost's node has yet to show that it has stopped it.
     pool.add("last").await;
     pool.keeps_waiting("last", 7).await;
-    eventually("the reason", async || pool.until_told("last", "Recovering").await.contains("node silent"))
+    eventually("the reason", async || pool.until_told("last", "Recovering").await.contains("1 quarantined"))
         .await;
     eventually("the reason", async || pool.until("Consistent", "HistoryLost").await.contains("node silent"))
         .await;

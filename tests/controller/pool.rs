@@ -49,12 +49,32 @@ impl Pool {
         }
     }
 
+    /// The same pool, with its pods in a new namespace.
+    pub async fn in_namespace(&self, namespace: &str) -> Self {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        namespaces
+            .create(&Default::default(), &from(json!({"metadata": {"name": namespace}})))
+            .await
+            .unwrap();
+        Self {
+            pods: Api::namespaced(self.client.clone(), namespace),
+            ..Self::open(self.client.clone(), &self.name)
+        }
+    }
+
     pub async fn change(&self, spec: Value) {
         self.api.patch(&self.name, &Default::default(), &Patch::Merge(json!({"spec": spec}))).await.unwrap();
     }
 
     pub async fn status(&self) -> MachineIdNamespaceStatus {
-        self.api.get(&self.name).await.ok().and_then(|pool| pool.status).unwrap_or_default()
+        let status = self.api.get(&self.name).await.ok().and_then(|pool| pool.status).unwrap_or_default();
+        let counted = status.leased + status.quarantined + status.external + status.available;
+        assert_eq!(counted, status.capacity, "{status:?}");
+        status
+    }
+
+    pub async fn until_spare(&self, count: i64) {
+        eventually(&format!("{count} spare ids"), async || self.status().await.spare == count).await;
     }
 
     /// Waits until `leased`, `quarantined` and `available` are as given.

@@ -6,7 +6,7 @@ use std::fmt;
 use machineid::clock::Millis;
 
 /// What the runs must have gone through for their silence to mean anything.
-const SITUATIONS: [&str; 16] = [
+const SITUATIONS: [&str; 19] = [
     "starts",
     "reuses",
     "quarantines",
@@ -23,6 +23,9 @@ const SITUATIONS: [&str; 16] = [
     "dumps written back",
     "etcd restores",
     "pods brought back",
+    "spare ids taken",
+    "voided spare lists",
+    "remembered leases",
 ];
 
 #[derive(Default)]

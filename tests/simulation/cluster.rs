@@ -9,18 +9,20 @@ use k8s_openapi::jiff::Timestamp;
 use machineid::api::slim_pod::{
     Container, ContainerStatus, SlimPod, Spec, Terminated, Variable, VariableSource,
 };
-use machineid::api::{IdAnnotation, IdContent, IdRange, Witness, names};
+use machineid::api::{IdAnnotation, IdContent, IdRange, SpareList, Witness, names};
 use machineid::clock::Millis;
 use machineid::model::config::PoolConfig;
 use machineid::model::node;
 use machineid::model::operation::{PodOperation, Verb};
+use machineid::model::spares::validity::Confirmation;
 use serde::de::IgnoredAny;
 
 use crate::script::ClusterStep;
 use crate::world::{GRACE, POOL, QUARANTINE, Shared};
 
 /// A node stays Ready for this long after its kubelet has fallen silent.
-const NOTICED_AFTER: Millis = 40_000;
+const NOTICED_AFTER: Millis = 6000;
+const LONG_GRACE: Millis = 20_000;
 
 pub struct Node {
     pub skew: Millis,
@@ -34,6 +36,10 @@ impl Node {
         Self { skew, silent_since: None, healthy_since: 0, deleted_at: None }
     }
 
+    fn not_ready_since(&self, now: Millis) -> Option<Millis> {
+        self.silent_since.map(|at| at + NOTICED_AFTER).filter(|at| now >= *at)
+    }
+
     fn is_healthy(&self) -> bool {
         self.silent_since.is_none() && self.deleted_at.is_none()
     }
@@ -42,6 +48,7 @@ impl Node {
 struct Process {
     node: usize,
     ids: Vec<u32>,
+    grace: Millis,
     deleted_at: Option<Millis>,
 }
 
@@ -54,6 +61,8 @@ pub struct Cluster {
     pub uid: String,
     pub config: PoolConfig,
     pub witness: Option<Witness>,
+    pub spare_list: Option<SpareList>,
+    pub confirmation: Confirmation,
     pub status_version: u64,
     pub set_replicas: i64,
     pub pods: BTreeMap<String, Rc<SlimPod>>,
@@ -62,16 +71,18 @@ pub struct Cluster {
     processes: BTreeMap<String, Process>,
     version: u64,
     created: u64,
-    snapshot: Option<Snapshot>,
+    pub snapshot: Option<Snapshot>,
     /// Whether etcd was ever restored. Only then may the operator have to delete a pod.
     pub was_restored: bool,
 }
 
 /// A copy of etcd.
 #[derive(Clone)]
-struct Snapshot {
+pub struct Snapshot {
     pods: BTreeMap<String, Rc<SlimPod>>,
     witness: Option<Witness>,
+    pub spare_list: Option<SpareList>,
+    pub confirmation: Confirmation,
 }
 
 fn time(millis: Millis) -> Time {
@@ -93,6 +104,10 @@ pub fn ids(pod: &SlimPod) -> Vec<u32> {
     values.flat_map(|ids| ids.split(',')).map(|id| id.parse().unwrap()).collect()
 }
 
+fn grace(pod: &SlimPod) -> Millis {
+    pod.spec.termination_grace_period_seconds.unwrap() * 1000
+}
+
 pub fn is_labelled(pod: &SlimPod) -> bool {
     pod.metadata.labels.is_some()
 }
@@ -103,6 +118,8 @@ impl Cluster {
             uid,
             config,
             witness: None,
+            spare_list: None,
+            confirmation: Confirmation::default(),
             status_version: 0,
             set_replicas: 1,
             pods: BTreeMap::new(),
@@ -122,8 +139,8 @@ impl Cluster {
             self.pods.keys().nth(number % self.pods.len().max(1)).cloned().unwrap_or_default()
         };
         match step {
-            ClusterStep::Create { count, containers, stateful } => {
-                self.create(count, containers, stateful, now)
+            ClusterStep::Create { count, containers, stateful, slow_to_stop } => {
+                self.create(count, containers, stateful, if slow_to_stop { LONG_GRACE } else { GRACE }, now)
             }
             ClusterStep::Start { node } => self.start(node % node_count, shared),
             ClusterStep::Finish(number) => self.finish(&pick(number), shared),
@@ -153,8 +170,15 @@ impl Cluster {
                 }
             }
             ClusterStep::DeleteNode(node) => self.delete_node(node % node_count, now),
+            // No operator can find a restored pod that has lost its label.
+            ClusterStep::Snapshot if !self.pods.values().all(|pod| is_labelled(pod)) => {}
             ClusterStep::Snapshot => {
-                self.snapshot = Some(Snapshot { pods: self.pods.clone(), witness: self.witness.clone() })
+                self.snapshot = Some(Snapshot {
+                    pods: self.pods.clone(),
+                    witness: self.witness.clone(),
+                    spare_list: self.spare_list.clone(),
+                    confirmation: self.confirmation.clone(),
+                })
             }
             ClusterStep::Arrive { .. } | ClusterStep::Restore => {
                 unreachable!("the world has the calls and the replicas")
@@ -167,6 +191,8 @@ impl Cluster {
         let Some(snapshot) = self.snapshot.take() else { return false };
         self.pods = snapshot.pods;
         self.witness = snapshot.witness;
+        self.spare_list = snapshot.spare_list;
+        self.confirmation = snapshot.confirmation;
         self.status_version += 1;
         self.was_restored = true;
         // A kubelet stops a pod that the API server no longer shows on its node.
@@ -192,7 +218,10 @@ impl Cluster {
                 |id: &u32| self.pods.iter().any(|(other, pod)| other != uid && ids(pod).contains(id));
             let is_still_its = |id: &u32| shared.checker.last_holder(*id) == Some(uid) && !is_shown_twice(id);
             if self.nodes[node].is_healthy() && ids(pod).iter().all(is_still_its) {
-                revived.push((uid.clone(), Process { node, ids: ids(pod), deleted_at: None }));
+                revived.push((
+                    uid.clone(),
+                    Process { node, ids: ids(pod), grace: grace(pod), deleted_at: None },
+                ));
             }
         }
         for (uid, process) in revived {
@@ -223,7 +252,7 @@ impl Cluster {
         }
     }
 
-    fn create(&mut self, count: u32, containers: u32, stateful: bool, now: Millis) {
+    fn create(&mut self, count: u32, containers: u32, stateful: bool, grace: Millis, now: Millis) {
         self.created += 1;
         let uid = format!("{}{:03}", &self.uid[..1], self.created);
         let name = if stateful { "set-0".to_owned() } else { uid.clone() };
@@ -251,7 +280,7 @@ impl Cluster {
         let spec = Spec {
             scheduling_gates,
             containers: (0..containers).map(|number| container((containers > 1).then_some(number))).collect(),
-            termination_grace_period_seconds: Some(GRACE / 1000),
+            termination_grace_period_seconds: Some(grace / 1000),
             ..Spec::default()
         };
         self.pods.insert(uid.clone(), Rc::new(SlimPod { metadata, spec, ..SlimPod::default() }));
@@ -265,10 +294,16 @@ impl Cluster {
             ids.iter().for_each(|id| shared.checker.start(&uid, *id, shared.now + self.nodes[node].skew));
             self.update(&uid, |pod| {
                 pod.spec.node_name = Some(node.to_string());
+                pod.status.conditions.push(PodCondition {
+                    type_: "Ready".into(),
+                    status: "True".into(),
+                    ..Default::default()
+                });
                 pod.status.container_statuses = vec![ContainerStatus::default()];
                 pod.status.container_statuses[0].state.running = Some(IgnoredAny);
             });
-            self.processes.insert(uid, Process { node, ids, deleted_at: None });
+            let grace = grace(&self.pods[&uid]);
+            self.processes.insert(uid, Process { node, ids, grace, deleted_at: None });
         }
     }
 
@@ -333,23 +368,59 @@ impl Cluster {
         let deadline = |process: &Process| {
             let node = &self.nodes[process.node];
             let deleted = process.deleted_at.filter(|_| node.is_healthy());
-            let by_kubelet = deleted.map(|at| at.max(node.healthy_since) + QUARANTINE + GRACE);
+            let by_kubelet = deleted.map(|at| at.max(node.healthy_since) + QUARANTINE + process.grace);
             node.deleted_at.map(|at| at + QUARANTINE).or(by_kubelet)
         };
         let due = self.processes.iter().filter_map(|(uid, process)| Some((uid.clone(), deadline(process)?)));
         for (uid, at) in due.filter(|(_, at)| *at <= shared.now).collect::<Vec<_>>() {
             self.kill(&uid, at, shared);
         }
+        let is_ready = |condition: &PodCondition| condition.type_ == "Ready";
+        let is_outdated = |pod: &SlimPod| {
+            let node = pod.node().map(|node| &self.nodes[node.parse::<usize>().unwrap()]);
+            node.is_some_and(|node| node.not_ready_since(shared.now).is_some())
+                && pod.status.conditions.iter().any(is_ready)
+        };
+        for uid in self
+            .pods
+            .iter()
+            .filter(|(_, pod)| is_outdated(pod))
+            .map(|(uid, _)| uid.clone())
+            .collect::<Vec<_>>()
+        {
+            self.update(&uid, |pod| pod.status.conditions.retain(|condition| !is_ready(condition)));
+        }
+    }
+
+    /// Whether the witness knows of the grace period of each pod that runs.
+    pub fn witness_knows_every_grace(&self) -> bool {
+        let Some(witness) = &self.witness else { return false };
+        let at_risk = witness.current_details().and_then(|details| details.at_risk.as_ref());
+        let unbound =
+            self.pods.iter().filter(|(_, pod)| pod.spec.node_name.is_none() && !ids(pod).is_empty());
+        let running = self.processes.iter().map(|(uid, process)| (uid, process.grace));
+        running.chain(unbound.map(|(uid, pod)| (uid, grace(pod)))).all(|(uid, grace)| match at_risk {
+            Some(at_risk) => {
+                at_risk.grace_seconds * 1000 >= grace || at_risk.leases.iter().any(|it| it.uid == *uid)
+            }
+            None => witness.grace_seconds * 1000 >= grace,
+        })
+    }
+
+    /// Whether the snapshot lacks the node of a pod that has run since.
+    pub fn snapshot_lacks_a_binding(&self) -> bool {
+        let mut pods = self.snapshot.iter().flat_map(|snapshot| &snapshot.pods);
+        pods.any(|(uid, pod)| {
+            pod.node().is_none() && self.pods.get(uid).is_none_or(|now| now.node().is_some())
+        })
     }
 
     pub fn read_nodes(&self, now: Millis) -> BTreeMap<String, node::Node> {
         let existing = self.nodes.iter().enumerate().filter(|(_, node)| node.deleted_at.is_none());
         let read = |node: &Node| node::Node {
             // Every silence shows afterwards: one that does not is short enough to count as health.
-            ready_since: node
-                .silent_since
-                .is_none_or(|at| now < at + NOTICED_AFTER)
-                .then_some(node.healthy_since),
+            is_ready: node.not_ready_since(now).is_none(),
+            ready_changed: node.not_ready_since(now).unwrap_or(node.healthy_since),
             renewed: Some(node.silent_since.unwrap_or(now) / 1000 * 1000 + node.skew),
             renew_interval: 1000,
             ..node::Node::default()

@@ -1,5 +1,5 @@
 //! The production decision code under a virtual clock, through seeded interleavings of pod events,
-//! stale caches, lost replies, failovers, clock skew and data loss.
+//! stale caches, lost replies, failovers, clock skew, outages and data loss.
 //!
 //! `MACHINEID_SIMULATION_RUNS` sets the number of runs, and `MACHINEID_SIMULATION_SEED` the first seed.
 
@@ -8,6 +8,8 @@ mod client;
 mod cluster;
 mod replica;
 mod script;
+mod site;
+mod spares;
 mod world;
 mod zookeeper;
 

@@ -7,9 +7,9 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use machineid::clock::Millis;
 use machineid::lease::{Name, StampedId};
-use machineid::model::node::{NodeHistory, NodeScope, NodeSnapshot};
+use machineid::model::node::{NodeHistory, NodeSnapshot};
 use machineid::model::observations::StatefulSet;
-use machineid::model::operation::{PodOperation, Priority};
+use machineid::model::operation::PodOperation;
 use machineid::model::pod_cache::PodCache;
 use machineid::model::reconcile::{Inputs, Reconciler};
 use machineid::model::recovery::Registration;
@@ -19,6 +19,7 @@ use machineid::store::{self, Fence, Store};
 use machineid::zk::{Node, Op};
 
 use crate::cluster::{Cluster, WatchEvent, is_labelled};
+use crate::spares::SpareServer;
 use crate::world::{POOL, Shared};
 use crate::zookeeper::{Delivery, Gate, Link, at_once};
 
@@ -27,13 +28,14 @@ pub struct Replica {
     cache: PodCache,
     /// How many of the cluster's events it has seen.
     cursor: usize,
+    nodes: NodeHistory,
+    pub spares: SpareServer,
     pub term: Option<Term>,
 }
 
 pub struct Term {
     pub reconciler: Reconciler,
     pub epoch: String,
-    nodes: NodeHistory,
     status_version: u64,
     gate: Rc<Gate>,
     /// `None` while a call has it.
@@ -56,7 +58,14 @@ struct Applied {
 
 impl Replica {
     pub fn new(skew: Millis) -> Self {
-        Self { skew, cache: PodCache::default(), cursor: 0, term: None }
+        Self {
+            skew,
+            cache: PodCache::default(),
+            cursor: 0,
+            nodes: NodeHistory::default(),
+            spares: SpareServer::default(),
+            term: None,
+        }
     }
 
     pub fn watch(&mut self, events: usize, cluster: &Cluster, now: Millis) {
@@ -100,7 +109,6 @@ impl Replica {
                 shared.now + self.skew,
             ),
             epoch,
-            nodes: NodeHistory::default(),
             status_version: cluster.status_version,
             store: Some(shared.zookeeper.gated_store(gate.clone()).fenced(fence)),
             gate,
@@ -124,10 +132,8 @@ impl Replica {
         term.reconciler.tick(clock);
         let scope = term.reconciler.nodes_to_read();
         let mut nodes = cluster.read_nodes(now);
-        if let NodeScope::Named(names) = &scope {
-            nodes.retain(|name, _| names.contains(name));
-        }
-        term.nodes.record(
+        nodes.retain(|name, _| scope.all || scope.named.contains(name));
+        self.nodes.record(
             &NodeSnapshot { scope, started: clock, finished: clock, nodes },
             cluster.config.poll_interval(),
         );
@@ -143,12 +149,9 @@ impl Replica {
         let clock = shared.now + self.skew;
         let pods = self.cache.pool(POOL);
         let changed = pods.lock().take_changed();
-        let inputs = Inputs { ledger: store.ledger(), pods: &pods.lock(), nodes: &term.nodes, now: clock };
+        let inputs = Inputs { ledger: store.ledger(), pods: &pods.lock(), nodes: &self.nodes, now: clock };
         let writes = term.reconciler.reconcile(changed, inputs);
-        let mut operations = Vec::new();
-        for priority in [Priority::High, Priority::Low] {
-            operations.extend(std::iter::from_fn(|| term.reconciler.next_operation(priority)));
-        }
+        let operations = term.reconciler.start_operations();
         if writes.is_empty() {
             term.store = Some(store);
             return operations;
@@ -199,16 +202,36 @@ impl Replica {
         }
     }
 
-    /// Writes the witness to the status. Only the active replica keeps up with the status's version.
-    pub fn publish(&mut self, cluster: &mut Cluster, shared: &Shared) {
-        let Some(term) = self.term.as_mut().filter(|term| term.call.is_none()) else { return };
-        let Some(witness) = term.reconciler.witness().cloned() else { return };
-        if term.status_version == cluster.status_version || shared.zookeeper.has(&term.epoch) {
-            term.reconciler.set_stored_witness(&witness);
-            cluster.witness = Some(witness);
-            cluster.status_version += 1;
+    pub fn serve_spares(&mut self, cluster: &mut Cluster, shared: &mut Shared) -> Vec<PodOperation> {
+        self.spares.serve(cluster, &self.cache.pool(POOL).lock(), shared.now + self.skew, shared)
+    }
+
+    /// Takes in the pool's status. Only the active replica keeps up with it.
+    pub fn follow_status(&mut self, cluster: &Cluster, shared: &Shared) {
+        if let Some(term) =
+            self.term.as_mut().filter(|term| term.call.is_none() && shared.zookeeper.has(&term.epoch))
+        {
             term.status_version = cluster.status_version;
+            term.reconciler.set_stored_spares(self.spares.stored(cluster, shared.now + self.skew));
         }
+    }
+
+    /// Writes the witness and the spare list to the status, and returns whether they had changed.
+    pub fn publish(&mut self, cluster: &mut Cluster) -> bool {
+        let Some(term) = self.term.as_mut().filter(|term| term.call.is_none()) else { return false };
+        let Some(witness) = term.reconciler.witness().cloned() else { return false };
+        if term.status_version != cluster.status_version {
+            return false;
+        }
+        term.reconciler.set_stored_witness(&witness);
+        let spare_list = term.reconciler.next_spare_list().cloned();
+        if spare_list.is_none() && cluster.witness.as_ref() == Some(&witness) {
+            return false;
+        }
+        cluster.witness = Some(witness);
+        cluster.spare_list = spare_list.or(cluster.spare_list.take());
+        cluster.status_version += 1;
+        true
     }
 }
 
@@ -232,9 +255,11 @@ impl Term {
 
 fn count_events(writes: &[Write], outcomes: &[Outcome], shared: &mut Shared) {
     let made = writes.iter().zip(outcomes).filter(|(_, outcome)| outcome.is_some());
-    for event in made.filter_map(|(write, _)| write.event.as_ref()) {
+    let is_remembered = |request: &Request| matches!(request, Request::Restore(restore) if restore.record.as_ref().is_some_and(|it| it.end.is_some()));
+    for (event, request) in made.filter_map(|(write, _)| Some((write.event.as_ref()?, &write.request))) {
         match event {
             Event::Quarantined { .. } => shared.checker.count("quarantines"),
+            Event::Restored if is_remembered(request) => shared.checker.count("remembered leases"),
             Event::Restored => shared.checker.count("restored records"),
             Event::Recovered => shared.checker.count("recoveries"),
             Event::Found { .. } => shared.checker.count("lost ids found"),

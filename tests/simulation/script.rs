@@ -15,6 +15,8 @@ pub enum Step {
     Stall(Millis),
     /// Seconds pass while the active replicas do their work.
     Work(u8),
+    /// Seconds pass without ZooKeeper, while the replicas hand out spare ids.
+    Outage(u8),
     Backup,
     Restore,
     /// The backup comes back through a client, so that every znode is new.
@@ -28,6 +30,7 @@ pub enum ClusterStep {
         count: u32,
         containers: u32,
         stateful: bool,
+        slow_to_stop: bool,
     },
     /// Binds and starts every pod that has its ids.
     Start {
@@ -71,6 +74,10 @@ pub enum ReplicaStep {
     /// It does all that there is to do, but its calls do not arrive yet.
     Prepare,
     Settle,
+    /// It renews the spare lists' token, and sees the pool's status.
+    Confirm,
+    /// It takes itself to be cut off and hands out spare ids. Its calls do not arrive yet.
+    ServeSpares,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,6 +95,7 @@ pub struct Script {
     pub seed: u64,
     pub clusters: usize,
     pub machine_bits: u8,
+    pub spare: u32,
     /// Without it, the clients are of the kind that never stops by itself.
     pub reclaim_expired: bool,
     pub steps: Vec<Step>,
@@ -105,11 +113,11 @@ impl Script {
         let steps = (0..random.usize(20..140))
             .map(|_| step(kinds[random.usize(..kinds.len())], &mut random))
             .collect();
-        Self { seed, clusters, machine_bits, reclaim_expired: random.bool(), steps }
+        Self { seed, clusters, machine_bits, spare: random.u32(..3), reclaim_expired: random.bool(), steps }
     }
 }
 
-const KINDS: u8 = 28;
+const KINDS: u8 = 32;
 
 fn step(kind: u8, random: &mut Rng) -> Step {
     use ClusterStep::*;
@@ -128,6 +136,7 @@ fn step(kind: u8, random: &mut Rng) -> Step {
             count: 1 + u32::from(chance == 0),
             containers: 1 + u32::from(chance == 1),
             stateful: pick < 3,
+            slow_to_stop: pick == 3,
         }),
         1 => cluster(Start { node: pick }),
         2 => replica(Settle),
@@ -170,6 +179,9 @@ fn step(kind: u8, random: &mut Rng) -> Step {
         22 => Step::WriteBack,
         25 => cluster(Snapshot),
         26 => cluster(Restore),
+        27 => replica(Confirm),
+        28 | 29 => replica(ServeSpares),
+        30 => Step::Outage(1 + chance * chance / 3),
         _ if chance < 3 => Step::Wipe,
         _ => Step::Work(1),
     }

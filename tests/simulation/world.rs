@@ -3,21 +3,20 @@
 use fastrand::Rng;
 use machineid::clock::Millis;
 use machineid::model::config::PoolConfig;
-use machineid::model::observations::PodRead;
-use machineid::model::operation::{PodOperation, Verb};
-use machineid::model::pod::Pod;
 
 use crate::checker::{Checker, Tally};
 use crate::client::Client;
 use crate::cluster::{self, Cluster, Node};
 use crate::replica::Replica;
 use crate::script::{ClientStep, ClusterStep, ReplicaStep, Script, Step};
-use crate::zookeeper::{Delivery, Tree, ZooKeeper};
+use crate::site::Site;
+use crate::zookeeper::{Tree, ZooKeeper};
 
 pub const POOL: &str = "pool";
 pub const EXPIRE_AFTER: Millis = 5000;
 pub const QUARANTINE: Millis = 5000;
 pub const GRACE: Millis = 1000;
+pub const LIST_VALIDITY: Millis = 12_000;
 const REUSE_DELAY: Millis = 1000;
 
 pub struct Shared {
@@ -26,21 +25,6 @@ pub struct Shared {
     pub checker: Checker,
     pub random: Rng,
     pub lost_data: bool,
-}
-
-/// A call that is on its way to the API server. It outlives the term that sent it.
-struct Call {
-    replica: usize,
-    epoch: String,
-    sent: Millis,
-    operation: PodOperation,
-}
-
-struct Site {
-    cluster: Cluster,
-    replicas: [Replica; 2],
-    active: usize,
-    calls: Vec<Call>,
 }
 
 struct World {
@@ -73,6 +57,9 @@ impl World {
             reuse_delay: REUSE_DELAY,
             reserved: Vec::new(),
             reclaim_expired: script.reclaim_expired,
+            spare: script.spare,
+            spare_list_validity: LIST_VALIDITY,
+            namespace_limit: None,
             terminating: false,
         };
         let site = |name: &&str| Site {
@@ -96,6 +83,7 @@ impl World {
         };
         shared.zookeeper.now.set(shared.now);
         for site in &mut sites {
+            site.confirm(&mut shared);
             site.step(0, ReplicaStep::Elect, &mut shared);
             site.settle(0, true, &mut shared);
         }
@@ -116,6 +104,7 @@ impl World {
             Step::Client(client, step) => self.clients[client].step(step, max, &mut self.shared),
             Step::Stall(millis) => self.pass(millis),
             Step::Work(seconds) => (0..seconds).for_each(|_| self.work()),
+            Step::Outage(seconds) => (0..seconds).for_each(|_| self.outage()),
             Step::Backup => self.backup = Some(self.shared.zookeeper.tree.borrow().clone()),
             Step::Restore => self.backup.clone().into_iter().for_each(|backup| self.lose(backup)),
             Step::WriteBack => {
@@ -143,6 +132,11 @@ impl World {
         self.sites.iter_mut().for_each(|site| site.work(&mut self.shared));
     }
 
+    fn outage(&mut self) {
+        self.pass(1000);
+        self.sites.iter_mut().for_each(|site| site.serve_spares(&mut self.shared));
+    }
+
     /// Puts `older` in ZooKeeper's place, if the promises cover that: the loss reaches back past
     /// every cluster's witness, and the witnesses know of every id that has been handed out.
     fn lose(&mut self, older: Tree) {
@@ -160,11 +154,9 @@ impl World {
                 record.store_id == witness.store_id && record.sequence >= Some(sequence)
             });
             let issued = before.issued().map(i64::from).max(in_use.map(|id| i64::from(id) + 1));
-            let grace_known = before.holders().all(|lease| lease.record_in(&site.cluster.uid).is_none())
-                || witness.grace_seconds * 1000 >= GRACE;
             !unnoticed
                 && issued <= Some(witness.issued)
-                && grace_known
+                && site.cluster.witness_knows_every_grace()
                 && site.cluster.pods.values().all(|pod| cluster::is_labelled(pod))
         };
         if !self.sites.iter().all(covered) || self.clients.iter().any(Client::outlives_its_lease) {
@@ -188,18 +180,22 @@ impl World {
         if shared.lost_data || !site.cluster.pods.values().all(|pod| cluster::is_labelled(pod)) {
             return;
         }
-        site.work(shared);
-        if !site.cluster.restore(shared.now) {
+        // A pod that is scheduled a second time is noticed by the node in its holder record.
+        if site.cluster.snapshot_lacks_a_binding() {
+            site.work(shared);
+        }
+        if !site.would_void_an_outdated_spare_list(shared.now) || !site.cluster.restore(shared.now) {
             return;
         }
         shared.checker.count("etcd restores");
         shared.now += 1;
-        site.calls.clear();
+        site.drop_calls(shared.now);
         for replica in &mut site.replicas {
             replica.relist(&site.cluster, shared.now);
         }
         site.replicas[1 - site.active].term = None;
         site.cluster.restart_restored_pods(shared);
+        site.serve_spares(shared);
         site.work(shared);
         for uid in site.cluster.unscheduled() {
             site.cluster.delete(&uid, shared);
@@ -223,8 +219,11 @@ impl World {
             site.cluster.config.reclaim_expired = true;
         }
         let count = self.sites[0].cluster.config.max_id() + 1;
-        self.step(Step::Cluster(0, ClusterStep::Create { count, containers: 1, stateful: false }));
-        for _ in 0..90 {
+        self.step(Step::Cluster(
+            0,
+            ClusterStep::Create { count, containers: 1, stateful: false, slow_to_stop: false },
+        ));
+        for _ in 0..120 {
             self.work();
             if self.sites[0].cluster.pods.values().any(|pod| !cluster::ids(pod).is_empty()) {
                 return self.step(Step::Cluster(0, ClusterStep::Start { node: 0 }));
@@ -234,98 +233,5 @@ impl World {
         let nodes =
             tree.nodes.iter().map(|(path, node)| format!("\n{path} {}", String::from_utf8_lossy(&node.data)));
         self.shared.checker.fail(format!("not all ids came back:{}", nodes.collect::<String>()));
-    }
-}
-
-impl Site {
-    fn step(&mut self, number: usize, step: ReplicaStep, shared: &mut Shared) {
-        let replica = &mut self.replicas[number];
-        match step {
-            ReplicaStep::Elect => {
-                replica.elect(&self.cluster, shared);
-                self.active = number;
-            }
-            ReplicaStep::Restart => {
-                *replica = Replica::new(replica.skew);
-                replica.relist(&self.cluster, shared.now);
-            }
-            ReplicaStep::Watch(events) => replica.watch(events, &self.cluster, shared.now),
-            ReplicaStep::Relist => replica.relist(&self.cluster, shared.now),
-            ReplicaStep::Refresh => replica.refresh(),
-            ReplicaStep::Decide => {
-                replica.tick(&self.cluster, shared.now);
-                self.decide(number, shared);
-            }
-            ReplicaStep::Commit(delivery) => _ = replica.commit(delivery, shared),
-            ReplicaStep::Attempt(delivery) => {
-                let steps =
-                    [ReplicaStep::Watch(usize::MAX), ReplicaStep::Decide, ReplicaStep::Commit(delivery)];
-                steps.into_iter().for_each(|step| self.step(number, step, shared));
-            }
-            ReplicaStep::Lead => {
-                [ReplicaStep::Elect, ReplicaStep::Settle]
-                    .into_iter()
-                    .for_each(|step| self.step(number, step, shared));
-            }
-            ReplicaStep::Prepare => self.settle(number, false, shared),
-            ReplicaStep::Settle => self.settle(number, true, shared),
-        }
-    }
-
-    fn decide(&mut self, replica: usize, shared: &mut Shared) {
-        let operations = self.replicas[replica].decide(shared);
-        let Some(term) = &self.replicas[replica].term else { return };
-        self.calls.extend(operations.into_iter().map(|operation| Call {
-            replica,
-            epoch: term.epoch.clone(),
-            sent: shared.now,
-            operation,
-        }));
-    }
-
-    fn arrive(&mut self, number: usize, answered: bool, shared: &mut Shared) {
-        if self.calls.is_empty() {
-            return;
-        }
-        let Call { replica, epoch, sent, operation } = self.calls.remove(number % self.calls.len());
-        let replica = &mut self.replicas[replica];
-        let clock = shared.now + replica.skew;
-        let reading = (operation.verb == Verb::Read && answered).then(|| PodRead {
-            started: sent + replica.skew,
-            pod: self.cluster.pods.get(&*operation.pod.uid).map(|pod| Pod::of(pod, clock)),
-        });
-        let succeeded = (self.cluster.write(&operation, shared) && answered) || reading.is_some();
-        if let Some(term) = replica.term.as_mut().filter(|term| term.epoch == epoch) {
-            term.reconciler.finish_operation(&operation.pod.uid, succeeded, reading, clock);
-        }
-    }
-
-    /// Lets one replica work until it has nothing left to do. Other terms' calls stay on their way.
-    fn settle(&mut self, number: usize, calls_arrive: bool, shared: &mut Shared) {
-        for _ in 0..16 {
-            self.replicas[number].watch(usize::MAX, &self.cluster, shared.now);
-            self.decide(number, shared);
-            let mut busy = self.replicas[number].commit(Delivery::Answered, shared);
-            let Some(term) = &self.replicas[number].term else { return };
-            let epoch = term.epoch.clone();
-            busy |= term.reconciler.witness() != self.cluster.witness.as_ref();
-            self.replicas[number].publish(&mut self.cluster, shared);
-            while let Some(own) = self.calls.iter().position(|call| calls_arrive && call.epoch == epoch) {
-                self.arrive(own, true, shared);
-                busy = true;
-            }
-            if !busy {
-                return;
-            }
-        }
-    }
-
-    fn work(&mut self, shared: &mut Shared) {
-        if self.replicas[self.active].term.is_none() {
-            self.step(self.active, ReplicaStep::Elect, shared);
-        }
-        self.replicas[self.active].refresh();
-        self.replicas[self.active].tick(&self.cluster, shared.now);
-        self.settle(self.active, true, shared);
     }
 }

@@ -33,6 +33,10 @@ spec:
       name: Available
       priority: 0
       type: integer
+    - jsonPath: .status.spare
+      name: Spare
+      priority: 1
+      type: integer
     - jsonPath: .status.waiting
       name: Waiting
       priority: 0
@@ -126,6 +130,13 @@ spec:
                 x-kubernetes-validations:
                 - message: may grow, but never shrink
                   rule: self >= oldSelf
+              namespaceLimit:
+                description: The most ids that one Kubernetes namespace may hold. Defaults to no limit.
+                format: int32
+                maximum: 2147483647
+                minimum: 1
+                nullable: true
+                type: integer
               namespaceSelector:
                 description: The Kubernetes namespaces that may draw from the pool. Defaults to all.
                 nullable: true
@@ -239,6 +250,13 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+              spare:
+                description: Ids kept at hand for an outage of ZooKeeper. Defaults to a sixteenth of the pool, and at most 64.
+                format: int32
+                maximum: 1024
+                minimum: 0
+                nullable: true
+                type: integer
             type: object
             x-kubernetes-validations:
             - fieldPath: .reserved
@@ -256,7 +274,7 @@ spec:
             properties:
               available:
                 default: 0
-                description: Ids that can be handed out.
+                description: Ids that can be handed out. With leased, quarantined and external, they add up to the capacity.
                 format: int64
                 type: integer
               capacity:
@@ -315,7 +333,7 @@ spec:
                 type: integer
               quarantined:
                 default: 0
-                description: Ids held back because the end of their last holder is unproven.
+                description: Ids held back because the end of their last holder is unproven, or their history is lost.
                 format: int64
                 type: integer
               quarantinedIds:
@@ -340,6 +358,79 @@ spec:
                   - waitsFor
                   type: object
                 type: array
+              spare:
+                default: 0
+                description: Those of the available ids that this cluster can hand out without ZooKeeper.
+                format: int64
+                type: integer
+              spares:
+                description: This cluster's spare ids, and the pods that have taken some.
+                nullable: true
+                properties:
+                  free:
+                    default: []
+                    description: The ids that no pod has taken.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  issuedFor:
+                    default: ''
+                    description: The cluster's UID, the pool's UID, and the token in the Lease machineid-spares. With others, it is void.
+                    type: string
+                  keeper:
+                    default: ''
+                    description: Stands for the active replica that keeps the list.
+                    type: string
+                  revision:
+                    default: 0
+                    description: How often the list has changed.
+                    format: int64
+                    type: integer
+                  storeId:
+                    default: ''
+                    description: The witness's store id, under which ZooKeeper has the ids on record.
+                    type: string
+                  taken:
+                    default: []
+                    description: The ids that pods have taken, until ZooKeeper has them as those pods'.
+                    items:
+                      description: A pod's hold on an id, kept where ZooKeeper cannot lose it.
+                      properties:
+                        graceSeconds:
+                          default: 0
+                          description: The pod's grace period.
+                          format: int64
+                          type: integer
+                        id:
+                          default: 0
+                          description: The id.
+                          format: int64
+                          type: integer
+                        namespace:
+                          default: ''
+                          description: The pod's namespace.
+                          type: string
+                        node:
+                          description: The pod's node, if it is known.
+                          nullable: true
+                          type: string
+                        pod:
+                          default: ''
+                          description: The pod's name.
+                          type: string
+                        since:
+                          description: Since when the id is the pod's, in epoch milliseconds.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        uid:
+                          default: ''
+                          description: The pod's UID.
+                          type: string
+                      type: object
+                    type: array
+                type: object
               waiting:
                 default: 0
                 description: Pods that wait for an id.
@@ -357,6 +448,60 @@ spec:
                         default: ''
                         description: The ZooKeeper that the operator used.
                         type: string
+                      atRisk:
+                        description: What keeps a dead node or a slow pod from holding up a whole recovery.
+                        nullable: true
+                        properties:
+                          graceSeconds:
+                            default: 0
+                            description: The longest grace period of the other pods.
+                            format: int64
+                            type: integer
+                          leases:
+                            default: []
+                            description: Their leases; at most 64.
+                            items:
+                              description: A pod's hold on an id, kept where ZooKeeper cannot lose it.
+                              properties:
+                                graceSeconds:
+                                  default: 0
+                                  description: The pod's grace period.
+                                  format: int64
+                                  type: integer
+                                id:
+                                  default: 0
+                                  description: The id.
+                                  format: int64
+                                  type: integer
+                                namespace:
+                                  default: ''
+                                  description: The pod's namespace.
+                                  type: string
+                                node:
+                                  description: The pod's node, if it is known.
+                                  nullable: true
+                                  type: string
+                                pod:
+                                  default: ''
+                                  description: The pod's name.
+                                  type: string
+                                since:
+                                  description: Since when the id is the pod's, in epoch milliseconds.
+                                  format: int64
+                                  nullable: true
+                                  type: integer
+                                uid:
+                                  default: ''
+                                  description: The pod's UID.
+                                  type: string
+                              type: object
+                            type: array
+                          nodeAliveAt:
+                            default: 0
+                            description: Every other pod's node was alive at this time or later, in epoch milliseconds.
+                            format: int64
+                            type: integer
+                        type: object
                       previous:
                         description: The ZooKeeper that it used before, in case the change is rolled back.
                         nullable: true

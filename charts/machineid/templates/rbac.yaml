@@ -49,9 +49,9 @@ rules:
     resources: [secrets]
     resourceNames: [{{ $supplied | default "machineid-webhook" | quote }}]
     verbs: [get, list, watch{{ if not $supplied }}, create, patch{{ end }}]
-  # Keep to one active replica, whatever ZooKeeper each uses. RBAC cannot limit a create to one name.
+  # Keep to one active replica, and confirm the spare ids. RBAC cannot limit a create to one name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [machineid-active], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [machineid-active, machineid-spares], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

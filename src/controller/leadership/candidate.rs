@@ -1,7 +1,9 @@
 //! This replica as the elector sees it: a term runs exactly while it is active.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use zookeeper_client::CreateMode;
@@ -13,6 +15,7 @@ use super::supervisor::{self, LeaveReason};
 use crate::controller::replica::Replica;
 use crate::elector::{self, Application};
 use crate::model::pool_state::Blocker;
+use crate::model::spares::take::Reach;
 use crate::zk::{self, Session};
 
 pub struct Candidate {
@@ -58,18 +61,24 @@ impl Application for Candidate {
         epoch::replace(session, &self.paths.epochs(), Some(&epoch)).await?;
         let term = supervisor::lead(self.replica.clone(), self.lock.clone(), session.clone(), epoch);
         let leave_reasons = self.leave_reasons.clone();
-        self.term =
-            Some(AbortOnDropHandle::new(tokio::spawn(async move { _ = leave_reasons.send(term.await) })));
+        let lead = async move {
+            let panicked = |_| LeaveReason::Stuck("its term as the active replica has panicked".into());
+            leave_reasons.send(AssertUnwindSafe(term).catch_unwind().await.unwrap_or_else(panicked)).ok();
+        };
+        self.replica.reach.set(Reach::Active);
+        self.term = Some(AbortOnDropHandle::new(tokio::spawn(lead)));
         self.announce(session).await;
         Ok(())
     }
 
     async fn become_standby(&mut self, session: &Session) {
         tracing::info!("this replica is a standby");
+        self.replica.reach.set(Reach::Standby);
         self.announce(session).await;
     }
 
     async fn enter_neutral(&mut self) {
+        self.replica.reach.set(Reach::CutOff);
         if let Some(term) = self.term.take() {
             term.abort();
             term.await.ok();

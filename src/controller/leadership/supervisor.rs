@@ -1,12 +1,14 @@
 //! One term as the active replica: a task for each pool, and a watch on their health and its own.
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use kube::ResourceExt;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::cluster_lock::ClusterLock;
@@ -21,6 +23,7 @@ use crate::zk::Session;
 
 /// Every call has a deadline far below this.
 const STUCK_AFTER: Duration = Duration::from_secs(120);
+const RESTART_AFTER: Duration = Duration::from_secs(3);
 /// After this long without a watch on pods, a standby may be better placed.
 const BROKEN_WATCH_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -150,7 +153,15 @@ fn start(term: Arc<Term>, name: String, job: Job) -> Task {
 
 async fn run(term: Arc<Term>, name: String, job: Job, heartbeat: Heartbeat) {
     match job {
-        Job::Serve { uid } => pool::serve(&term, &name, &uid, &heartbeat).await,
+        Job::Serve { uid } => {
+            // One pool's panic must not end the term for the others. A new worker starts from what is stored.
+            while AssertUnwindSafe(pool::serve(&term, &name, &uid, &heartbeat)).catch_unwind().await.is_err()
+            {
+                tracing::error!(pool = name, "the work on the pool has panicked, and starts again");
+                let report = pool::report_blocked(&term.replica, &name, &Blocker::InternalError, &heartbeat);
+                timeout(RESTART_AFTER, report).await.ok();
+            }
+        }
         Job::ReportBlocked(blocker) => pool::report_blocked(&term.replica, &name, &blocker, &heartbeat).await,
     }
 }

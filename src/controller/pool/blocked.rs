@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::time::{Instant, sleep};
+use futures::stream::FuturesUnordered;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{ConditionType, MachineIdNamespaceStatus};
 use crate::clock::{self, Millis};
@@ -14,28 +15,31 @@ use crate::controller::metrics::PoolMetrics;
 use crate::controller::replica::{Heartbeat, Replica};
 use crate::controller::writers::Writers;
 use crate::kubernetes::KubeError;
+use crate::model::config::PoolConfig;
 use crate::model::operation::PodOperation;
 use crate::model::pool_pods::CachedPod;
 use crate::model::pool_state::Blocker;
 use crate::model::status::blocked_status;
 
 const INTERVAL: Duration = Duration::from_millis(500);
-const PODS_AT_ONCE: usize = 4;
+const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const PODS_PER_ROUND: usize = 16;
 /// An active replica would have answered a pod by now.
 const UNANSWERED_AFTER: Millis = 2000;
 /// A replica that alone is cut off must not fight the active one over the status.
 const REPEAT_OUTAGE_AFTER: Duration = Duration::from_secs(60);
 
-/// Reports that a pool's own spec blocks it, until the task is ended.
+/// Reports why a pool has no worker, until the task is ended.
 pub async fn report_blocked(replica: &Replica, name: &str, blocker: &Blocker, heartbeat: &Heartbeat) {
     let reporter = Reporter::new(replica, name);
     let metrics = replica.metrics.of_pool(name);
     loop {
         heartbeat.beat();
         sleep(INTERVAL).await;
-        // A pool that is not served has no leases, so nothing keeps it from going.
-        if let Some(pool) = replica.pools.get(name).filter(|pool| pool.is_terminating()) {
+        // A pool that its spec blocks has no leases, so nothing keeps it from going.
+        if let Some(pool) = replica.pools.get(name).filter(|pool| pool.is_terminating())
+            && *blocker != Blocker::InternalError
+        {
             reporter
                 .writers
                 .pools
@@ -55,12 +59,19 @@ pub async fn report_while_out_of_election(replica: Arc<Replica>) -> Infallible {
         sleep(INTERVAL).await;
         let names: Vec<String> = replica.pools.subscribe().borrow().readable.keys().cloned().collect();
         for name in names {
-            let Some(blocker) = replica.blocker.borrow().clone() else {
+            if replica.blocker.borrow().is_none() {
                 reporters.clear();
                 break;
-            };
+            }
             let reporter = reporters.entry(name.clone()).or_insert_with(|| Reporter::new(&replica, &name));
-            reporter.report_outage(&blocker).await;
+            reporter.keep_nodes_in_view();
+        }
+        let blocker = replica.blocker.borrow().clone();
+        if let Some(blocker) = &blocker {
+            reporters.retain(|name, _| replica.pools.get(name).is_some());
+            let mut reports: FuturesUnordered<_> =
+                reporters.values_mut().map(|it| it.report_outage(blocker)).collect();
+            while reports.next().await.is_some() {}
         }
     }
 }
@@ -79,9 +90,18 @@ impl<'a> Reporter<'a> {
     }
 
     pub async fn report(&self, blocker: &Blocker, metrics: &PoolMetrics) {
-        self.write_status(blocker, |status| metrics.show_status(status)).await;
+        self.write_status(blocker, |status| metrics.show_status(status, 0)).await;
         self.set_conditions(blocker, |_| true).await;
         self.writers.events.remind(&self.replica.pods.pool(&self.name).lock());
+    }
+
+    /// The time in which no quarantine can be recorded counts towards it all the same.
+    fn keep_nodes_in_view(&self) {
+        let Some(Ok(config)) = self.replica.pools.get(&self.name).map(|pool| PoolConfig::of(&pool)) else {
+            return;
+        };
+        let scope = self.replica.pods.pool(&self.name).lock().nodes_of_unproven_ends();
+        self.replica.nodes.extend_demand(&self.name, scope, config.poll_interval());
     }
 
     async fn report_outage(&mut self, blocker: &Blocker) {
@@ -120,12 +140,17 @@ impl<'a> Reporter<'a> {
             let pods = self.replica.pods.pool(&self.name);
             let pods = pods.lock();
             let concerned = pods.waiting().filter(|cached| is_concerned(cached));
-            concerned
+            let untold = concerned.filter(|cached| cached.pod.condition.as_ref() != Some(&condition));
+            // Always taking the first would starve the others while writes to those hang.
+            let chosen = fastrand::choose_multiple(untold, PODS_PER_ROUND);
+            chosen
+                .into_iter()
                 .filter_map(|cached| PodOperation::set_condition(&cached.pod, &condition))
-                .take(PODS_PER_ROUND)
                 .collect()
         };
         let perform = async |operation| _ = self.writers.pods.perform(operation).await;
-        futures::stream::iter(operations).for_each_concurrent(PODS_AT_ONCE, perform).await;
+        timeout(LONGEST_ROUND, futures::stream::iter(operations).for_each_concurrent(None, perform))
+            .await
+            .ok();
     }
 }

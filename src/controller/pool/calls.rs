@@ -10,20 +10,16 @@ use tokio::task::JoinSet;
 use crate::api::{MachineIdNamespace, MachineIdNamespaceStatus, Witness};
 use crate::controller::replica::Replica;
 use crate::controller::writers::{OperationResult, Writers};
-use crate::kubernetes::{KubeError, read_nodes, read_stateful_set};
-use crate::model::node::{NodeScope, NodeSnapshot};
+use crate::kubernetes::{KubeError, read_stateful_set};
 use crate::model::observations::StatefulSet;
-use crate::model::operation::Priority;
 use crate::model::pod::NamespacedName;
 use crate::model::reconcile::Reconciler;
 
-const OPERATIONS_AT_ONCE: [(Priority, usize); 2] = [(Priority::High, 32), (Priority::Low, 16)];
 const SETS_AT_ONCE: usize = 8;
 
 /// The end of a call. A failure has been logged, and is `None`.
 pub(super) enum Answer {
     Pod(Box<OperationResult>),
-    Nodes(Option<NodeSnapshot>),
     StatefulSets(Option<BTreeMap<NamespacedName, StatefulSet>>),
     /// The witness that the status now has.
     Status(Option<Witness>),
@@ -34,8 +30,7 @@ pub(super) struct Calls {
     replica: Arc<Replica>,
     writers: Writers,
     tasks: JoinSet<Answer>,
-    operations: BTreeMap<Priority, usize>,
-    polls: usize,
+    polling: bool,
     writing_status: bool,
     status_written: Instant,
 }
@@ -46,40 +41,31 @@ impl Calls {
             replica,
             writers,
             tasks: JoinSet::new(),
-            operations: BTreeMap::new(),
-            polls: 0,
+            polling: false,
             writing_status: false,
             status_written: Instant::now(),
         }
     }
 
-    /// Starts as many of the reconciler's pod operations as there is room for.
+    /// Starts the pod operations that the reconciler has slots for.
     pub fn dispatch(&mut self, reconciler: &mut Reconciler) {
-        for (priority, limit) in OPERATIONS_AT_ONCE {
-            let under_way = self.operations.entry(priority).or_default();
-            while *under_way < limit
-                && let Some(operation) = reconciler.next_operation(priority)
-            {
-                *under_way += 1;
-                let replica = self.replica.clone();
-                let writer = self.writers.pods.clone();
-                self.tasks.spawn(async move {
-                    let _permit = replica.limiter.acquire(priority).await;
-                    Answer::Pod(Box::new(writer.perform(operation).await))
-                });
-            }
+        for operation in reconciler.start_operations() {
+            let replica = self.replica.clone();
+            let writer = self.writers.pods.clone();
+            self.tasks.spawn(async move {
+                Answer::Pod(Box::new(
+                    replica.limiter.run(operation.priority(), writer.perform(operation)).await,
+                ))
+            });
         }
     }
 
-    /// Reads nodes and StatefulSets, unless the last poll is still under way.
-    pub fn poll(&mut self, nodes: NodeScope, sets: BTreeSet<NamespacedName>) {
-        if self.polls > 0 {
+    /// Reads StatefulSets, unless the last poll is still under way.
+    pub fn poll(&mut self, sets: BTreeSet<NamespacedName>) {
+        if std::mem::replace(&mut self.polling, true) {
             return;
         }
-        self.polls = 2;
         let client = self.replica.client.clone();
-        let snapshot = read_nodes(client.clone(), nodes);
-        self.tasks.spawn(async { Answer::Nodes(logged(snapshot.await)) });
         let read = move |name: NamespacedName| {
             let client = client.clone();
             async move { read_stateful_set(client, &name).await.map(|set| (name, set)) }
@@ -109,13 +95,13 @@ impl Calls {
     pub async fn answers(&mut self) -> Vec<Answer> {
         let Some(first) = self.tasks.join_next().await else { return std::future::pending().await };
         let ended = std::iter::once(first).chain(std::iter::from_fn(|| self.tasks.try_join_next()));
-        // A call that panicked takes the worker with it, which the supervisor notices.
+        // A call that panicked takes the worker with it, and the supervisor starts another.
         let answers: Vec<Answer> =
             ended.map(|task| task.expect("a call to the API server panicked")).collect();
         for answer in &answers {
             match answer {
-                Answer::Pod(result) => *self.operations.entry(result.operation.priority()).or_default() -= 1,
-                Answer::Nodes(_) | Answer::StatefulSets(_) => self.polls -= 1,
+                Answer::Pod(_) => {}
+                Answer::StatefulSets(_) => self.polling = false,
                 Answer::Status(_) => self.writing_status = false,
             }
         }
@@ -127,7 +113,7 @@ impl Calls {
 fn differs_beyond_counts(one: &MachineIdNamespaceStatus, other: &MachineIdNamespaceStatus) -> bool {
     let store_id =
         |status: &MachineIdNamespaceStatus| status.witness.as_ref().map(|witness| witness.store_id.clone());
-    one.conditions != other.conditions || store_id(one) != store_id(other)
+    one.conditions != other.conditions || store_id(one) != store_id(other) || one.spares != other.spares
 }
 
 fn logged<T>(result: Result<T, KubeError>) -> Option<T> {

@@ -16,7 +16,6 @@ use crate::controller::replica::{Heartbeat, Term};
 use crate::controller::writers::{LeaseLog, OperationResult, Writers};
 use crate::kubernetes::{KubeError, Pools};
 use crate::model::config::PoolConfig;
-use crate::model::node::NodeHistory;
 use crate::model::operation::Verb;
 use crate::model::pod_cache::{SharedPods, version_number};
 use crate::model::pool_state::Blocker;
@@ -24,6 +23,7 @@ use crate::model::reconcile::{Inputs, Reconciler};
 use crate::model::recovery::Registration;
 use crate::model::request::Request;
 use crate::model::status::PoolReport;
+use crate::model::work_queue::Ending;
 use crate::model::write::Write;
 use crate::store::{self, Store};
 
@@ -111,7 +111,6 @@ struct Worker<'a> {
     pools: watch::Receiver<Pools>,
     /// Whether `pool` may be outdated, or from a history that etcd has lost.
     pool_in_doubt: bool,
-    nodes: NodeHistory,
     store: Store,
     reconciler: Reconciler,
     calls: Calls,
@@ -157,7 +156,6 @@ impl<'a> Worker<'a> {
             pods_changed: replica.pods.subscribe(name),
             pools: replica.pools.subscribe(),
             pool_in_doubt: false,
-            nodes: NodeHistory::default(),
             store: Store::new(term.session.clone(), &pool.cosid_namespace())?.fenced(term.fence.clone()),
             reconciler: Reconciler::new(replica.cluster.clone(), config, registration, clock::now()),
             calls: Calls::new(replica.clone(), writers.clone()),
@@ -170,7 +168,8 @@ impl<'a> Worker<'a> {
             busy: true,
             finalizing: false,
         };
-        worker.store.create_parents().await?;
+        worker.follow_spares();
+        replica.reach.track(name, worker.store.create_parents()).await?;
         worker.refresh().await?;
         Ok(Some(worker))
     }
@@ -179,6 +178,7 @@ impl<'a> Worker<'a> {
         let ticked = self.wait_for_work().await;
         self.follow_pool(ticked).await?;
         if ticked {
+            self.follow_spares();
             self.reconciler.tick(clock::now());
         }
         if self.refreshed.is_none() || (ticked && is_due(self.refreshed, self.refresh_interval())) {
@@ -190,19 +190,26 @@ impl<'a> Worker<'a> {
         }
         let now = clock::now();
         let writes = {
+            let nodes = self.term.replica.nodes.history();
             let mut pods = self.pods.lock();
             let changed = pods.take_changed();
-            self.reconciler.reconcile(
-                changed,
-                Inputs { ledger: self.store.ledger(), pods: &pods, nodes: &self.nodes, now },
-            )
+            self.reconciler
+                .reconcile(changed, Inputs { ledger: self.store.ledger(), pods: &pods, nodes: &nodes, now })
         };
         self.calls.dispatch(&mut self.reconciler);
         self.busy = self.write(writes, now).await?;
 
-        if ticked && is_due(self.polled, self.reconciler.config().poll_interval()) {
+        let config = self.reconciler.config();
+        if ticked {
+            self.term.replica.nodes.demand(
+                &config.name,
+                self.reconciler.nodes_to_read(),
+                config.poll_interval(),
+            );
+        }
+        if ticked && is_due(self.polled, config.poll_interval()) {
             self.polled = Some(Instant::now());
-            self.calls.poll(self.reconciler.nodes_to_read(), self.reconciler.stateful_sets_to_read());
+            self.calls.poll(self.reconciler.stateful_sets_to_read());
             self.writers.events.remind(&self.pods.lock());
         }
         // A report waits for the pass that follows a write, but not through endless churn.
@@ -229,10 +236,11 @@ impl<'a> Worker<'a> {
     }
 
     fn with_inputs<T>(&self, ask: impl FnOnce(&Reconciler, Inputs) -> T) -> T {
+        let nodes = self.term.replica.nodes.history();
         let pods = self.pods.lock();
         ask(
             &self.reconciler,
-            Inputs { ledger: self.store.ledger(), pods: &pods, nodes: &self.nodes, now: clock::now() },
+            Inputs { ledger: self.store.ledger(), pods: &pods, nodes: &nodes, now: clock::now() },
         )
     }
 
@@ -277,6 +285,13 @@ impl<'a> Worker<'a> {
                 self.report = None;
             }
             self.pool = pool;
+            self.follow_spares();
+        }
+    }
+
+    fn follow_spares(&mut self) {
+        if self.reconciler.set_stored_spares(self.term.replica.spare_token.stored_spares(&self.pool)) {
+            self.report = None;
         }
     }
 
@@ -284,9 +299,10 @@ impl<'a> Worker<'a> {
         self.refreshed = None;
         self.report = None;
         self.reconciler.resync();
-        self.store.refresh().await?;
+        let (reach, name) = (&self.term.replica.reach, self.pool.name_any());
+        reach.track(&name, self.store.refresh()).await?;
         self.log.review(self.store.ledger(), &self.term.replica.cluster);
-        self.reconciler.set_used_by_cosid5(self.store.used_by_cosid5().await?);
+        self.reconciler.set_used_by_cosid5(reach.track(&name, self.store.used_by_cosid5()).await?);
         self.refreshed = Some(Instant::now());
         Ok(())
     }
@@ -300,7 +316,8 @@ impl<'a> Worker<'a> {
         let refreshed = self.refreshed.take();
         let reads = self.store.reads();
         self.report = None;
-        let outcomes = self.store.apply(&requests, now).await?;
+        let outcomes =
+            self.term.replica.reach.track(&self.pool.name_any(), self.store.apply(&requests, now)).await?;
         self.refreshed = refreshed;
         for (write, outcome) in writes.iter().zip(&outcomes) {
             if let Some(leases) = outcome {
@@ -317,13 +334,10 @@ impl<'a> Worker<'a> {
     fn take(&mut self, answer: Answer) {
         match answer {
             Answer::Pod(result) => self.finish_operation(*result),
-            Answer::Nodes(Some(snapshot)) => {
-                self.nodes.record(&snapshot, self.reconciler.config().poll_interval())
-            }
             Answer::StatefulSets(Some(sets)) => self.reconciler.set_stateful_sets(sets),
             Answer::Status(Some(witness)) => self.reconciler.set_stored_witness(&witness),
             Answer::Status(None) => self.pool_in_doubt = true,
-            Answer::Nodes(None) | Answer::StatefulSets(None) => {}
+            Answer::StatefulSets(None) => {}
         }
     }
 
@@ -331,17 +345,17 @@ impl<'a> Worker<'a> {
         let now = clock::now();
         let pod = &result.operation.pod;
         match &result.operation.verb {
-            Verb::Grant(grant) if result.succeeded => {
+            Verb::Grant(grant) if result.ending == Ending::Succeeded => {
                 self.log.granted(pod, grant.ids());
                 self.term.replica.metrics.observe_grant(now - grant.waiting_since);
             }
-            Verb::Delete(condition) if result.succeeded => {
+            Verb::Delete(condition) if result.ending == Ending::Succeeded => {
                 self.log.deleted(pod, &condition.message);
                 self.metrics.count_conflict();
             }
             _ => {}
         }
-        self.reconciler.finish_operation(&pod.uid, result.succeeded, result.read, now);
+        self.reconciler.finish_operation(&pod.uid, &result.ending, result.read, now);
     }
 
     fn publish(&mut self) {
@@ -358,9 +372,9 @@ impl<'a> Worker<'a> {
             .report
             .take()
             .unwrap_or_else(|| self.with_inputs(|reconciler, inputs| reconciler.report(inputs, &findings)));
+        let status = report.status(&self.pool, self.reconciler.next_spare_list(), now);
+        self.metrics.show_status(&status, report.behind_other_gates);
         self.metrics.show_report(&report, now);
-        let status = report.status(&self.pool, now);
-        self.metrics.show_status(&status);
         if self.pool.status.as_ref() != Some(&status) {
             self.calls.write_status(self.pool.clone(), status);
         } else if let Some(witness) = &status.witness {
@@ -377,7 +391,11 @@ impl<'a> Worker<'a> {
             return Ok(());
         };
         // A witness that outlived the cluster's record would look like lost history to a successor.
-        let status = MachineIdNamespaceStatus { witness: None, ..pool.status.clone().unwrap_or_default() };
+        let status = MachineIdNamespaceStatus {
+            witness: None,
+            spares: None,
+            ..pool.status.clone().unwrap_or_default()
+        };
         let pool = writer.write_status(&pool, status).await?;
         self.store
             .apply(&[Request::Unregister { cluster: self.term.replica.cluster.clone() }], clock::now())

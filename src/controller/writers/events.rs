@@ -24,6 +24,8 @@ const PER_MINUTE: NonZeroU32 = NonZeroU32::new(30).unwrap();
 const LONG_WAIT: Millis = 15_000;
 /// Events expire after an hour, and `kubectl describe` shows no condition's message.
 const REMIND_AFTER: Duration = Duration::from_secs(30 * 60);
+const NOTHING_WRITTEN: &str = "The pod waits for its machine id, and the operator has not been able to write to it. An \
+    admission webhook on updates of pods in this namespace may be failing.";
 /// The API server refuses a longer note.
 const NOTE_BYTES: usize = 1024;
 
@@ -72,12 +74,16 @@ impl Events {
         self.last_warned.lock().retain(|_, at| at.elapsed() < REMIND_AFTER);
         let cutoff = clock::now() - LONG_WAIT;
         for pod in pods.waiting().filter(|cached| cached.first_seen < cutoff).map(|cached| &cached.pod) {
-            let was_warned = self.last_warned.lock().contains_key(&pod.uid);
-            let Some(condition) = pod.condition.as_ref().filter(|_| !was_warned) else { continue };
+            if self.last_warned.lock().contains_key(&pod.uid) || !pod.other_gates.is_empty() {
+                continue;
+            }
             if self.budgets.pod_reminders.check().is_err() {
                 return;
             }
-            self.publish_on_pod(&pod.into(), condition.reason, &condition.message);
+            match &pod.condition {
+                Some(condition) => self.publish_on_pod(&pod.into(), condition.reason, &condition.message),
+                None => self.publish_on_pod(&pod.into(), Reason::PatchFailed, NOTHING_WRITTEN),
+            }
         }
     }
 

@@ -1,10 +1,12 @@
 //! Shares the API server among all pools.
 
 use std::num::NonZeroU32;
+use std::pin::pin;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use crate::model::operation::Priority;
 
@@ -12,6 +14,8 @@ const HIGH_AT_ONCE: usize = 64;
 const LOW_AT_ONCE: u32 = 16;
 /// A busy API server writes a condition at the cost of another pod's start.
 const LOW_BESIDE_HIGH: u32 = 2;
+/// A slower call hangs in somebody's webhook. It must not keep other pods waiting.
+const COUNTS_FOR: Duration = Duration::from_millis(500);
 /// Enough for five pools that change all the time.
 const STATUSES_PER_SECOND: NonZeroU32 = NonZeroU32::new(10).unwrap();
 /// The status holds the witness, so it is written this often whatever the other pools do.
@@ -37,8 +41,18 @@ impl Default for Limiter {
 }
 
 impl Limiter {
-    /// Waits until a pod operation may start. It counts until the result is dropped.
-    pub async fn acquire(&self, priority: Priority) -> Option<SemaphorePermit<'_>> {
+    /// Makes a call about a pod when its turn has come.
+    pub async fn run<T>(&self, priority: Priority, call: impl Future<Output = T>) -> T {
+        let permit = self.acquire(priority).await;
+        let mut call = pin!(call);
+        if let Ok(answer) = timeout(COUNTS_FOR, &mut call).await {
+            return answer;
+        }
+        drop(permit);
+        call.await
+    }
+
+    async fn acquire(&self, priority: Priority) -> Option<SemaphorePermit<'_>> {
         if priority == Priority::High {
             return self.high.acquire().await.ok();
         }

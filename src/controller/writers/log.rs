@@ -54,6 +54,13 @@ impl LeaseLog {
         }
     }
 
+    /// Logs the spare ids that a pod has started with.
+    pub fn spares_granted(pool: &str, pod: &PodRef, ids: &[u32]) {
+        for id in ids {
+            tracing::info!(pool, id, %pod, uid = &*pod.uid, spare = true, "id leased");
+        }
+    }
+
     pub fn deleted(&self, pod: &PodRef, why: &str) {
         tracing::error!(pool = self.pool.name, %pod, uid = &*pod.uid, "{why}");
         self.event(Some(pod), EventType::Warning, Reason::Conflict, &format!("Pod {pod}: {why}"));

@@ -16,6 +16,7 @@ use crate::model::condition::Condition;
 use crate::model::grant::Grant;
 use crate::model::observations::PodRead;
 use crate::model::operation::{PodOperation, Verb};
+use crate::model::work_queue::Ending;
 use crate::text::timestamp;
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -23,7 +24,7 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8
 /// A finished operation.
 pub struct OperationResult {
     pub operation: PodOperation,
-    pub succeeded: bool,
+    pub ending: Ending,
     pub read: Option<PodRead>,
 }
 
@@ -48,14 +49,15 @@ impl PodWriter {
             Verb::SetCondition(condition) => self.set_condition(&operation, condition).await,
             Verb::Delete(condition) => self.delete(&operation, condition).await,
         };
-        if let Some(error) = result.as_ref().err().filter(|error| !error.is_race()) {
-            error.log();
-            if matches!(operation.verb, Verb::Grant(_)) {
-                let note = format!("The id is leased, but the operator {error}");
-                self.events.warn_pod(&operation.pod, Reason::PatchFailed, &note);
+        let ending = match result {
+            Ok(()) => Ending::Succeeded,
+            Err(error) if error.is_race() => Ending::LostRace,
+            Err(error) => {
+                error.log();
+                Ending::Failed { cause: error.cause().to_owned() }
             }
-        }
-        OperationResult { succeeded: result.is_ok(), read, operation }
+        };
+        OperationResult { ending, read, operation }
     }
 
     /// Sends a patch. Nobody reads the pod in the answer, so the API server need not encode it all.
@@ -91,7 +93,11 @@ impl PodWriter {
             &Patch::Strategic(patch),
         );
         call("write the condition of", format!("pod {pod}"), self.send(request)).await?;
-        if !matches!(condition.reason, Reason::Leased | Reason::Released | Reason::WaitingForPredecessor) {
+        let is_routine = matches!(
+            condition.reason,
+            Reason::Leased | Reason::Released | Reason::WaitingForPredecessor | Reason::WaitingForOtherGates
+        );
+        if !is_routine {
             self.events.warn_pod(pod, condition.reason, &condition.message);
         }
         Ok(())

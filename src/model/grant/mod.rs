@@ -8,9 +8,10 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::observations::Observations;
-use super::pool_pods::CachedPod;
+use super::pool_pods::{CachedPod, PoolPods};
 use super::pool_state::PoolState;
-use crate::api::{IdAnnotation, IdContent, names};
+use super::spares;
+use crate::api::{IdAnnotation, IdContent, SpareList, names};
 use crate::clock::Millis;
 use crate::lease::Holder;
 
@@ -19,9 +20,9 @@ use crate::lease::Holder;
 pub enum Denial {
     /// The pool is paused or blocked.
     PoolNotServing,
-    /// ZooKeeper does not show the id as this pod's.
+    /// ZooKeeper, or the spare list, does not show the id as this pod's.
     NotOnRecord,
-    /// ZooKeeper shows the id in another znode too.
+    /// It shows the id in another place too.
     Contested,
     /// Another live pod in the cache shows the id, whatever ZooKeeper says.
     ShownByAnotherPod,
@@ -39,10 +40,23 @@ pub fn may_grant(id: u32, uid: &str, pool: &PoolState, seen: &Observations) -> R
     if seen.ledger.is_contested(id) {
         return Err(Denial::Contested);
     }
-    if seen.pods.users_of(id).any(|user| **user != *uid) {
-        return Err(Denial::ShownByAnotherPod);
+    is_shown_by_no_other(id, uid, seen.pods)
+}
+
+/// Whether the pod with this UID may start with the spare `id`. The list must count, and be stored.
+pub fn may_grant_spare(id: u32, uid: &str, list: &SpareList, pods: &PoolPods) -> Result<(), Denial> {
+    let mut takers = list.taken.iter().filter(|taken| taken.id == i64::from(id));
+    if takers.next().is_none_or(|taken| taken.uid != uid) {
+        return Err(Denial::NotOnRecord);
     }
-    Ok(())
+    if takers.next().is_some() || list.free.contains(&id.into()) {
+        return Err(Denial::Contested);
+    }
+    is_shown_by_no_other(id, uid, pods)
+}
+
+fn is_shown_by_no_other(id: u32, uid: &str, pods: &PoolPods) -> Result<(), Denial> {
+    if pods.users_of(id).any(|user| **user != *uid) { Err(Denial::ShownByAnotherPod) } else { Ok(()) }
 }
 
 /// What a pod is given when its gate is lifted.
@@ -68,15 +82,35 @@ impl Grant {
         for holder in holders {
             may_grant(holder.id, &pod.uid, pool, seen)?;
         }
-        Ok(Self {
-            ids: holders.iter().map(|holder| holder.id).collect(),
-            not_before: holders.iter().map(|holder| holder.stamp).max().ok_or(Denial::NotOnRecord)?,
+        let not_before = holders.iter().map(|holder| holder.stamp).max().ok_or(Denial::NotOnRecord)?;
+        Ok(Self::new(cached, holders.iter().map(|holder| holder.id).collect(), not_before))
+    }
+
+    /// The grant for a gated pod, if it has taken enough spare ids and may start with each.
+    pub fn of_spares(cached: &CachedPod, list: &SpareList, pods: &PoolPods) -> Result<Self, Denial> {
+        let pod = &cached.pod;
+        let taken = || list.taken.iter().filter(|taken| *taken.uid == *pod.uid);
+        let mut ids: Vec<u32> = spares::ids(taken().map(|taken| taken.id)).collect();
+        ids.sort_unstable();
+        for id in &ids {
+            may_grant_spare(*id, &pod.uid, list, pods)?;
+        }
+        let not_before =
+            taken().filter_map(|taken| taken.since).max().filter(|_| ids.len() == pod.count as usize);
+        Ok(Self::new(cached, ids, not_before.ok_or(Denial::NotOnRecord)?))
+    }
+
+    fn new(cached: &CachedPod, ids: Vec<u32>, not_before: Millis) -> Self {
+        let pod = &cached.pod;
+        Self {
+            ids,
+            not_before,
             per_container: pod.per_container,
             references: pod.references.clone(),
             other_gates: pod.other_gates.clone(),
             // A creation time has whole seconds.
             waiting_since: cached.first_seen.min(pod.created + 1000),
-        })
+        }
     }
 
     /// The ids, in order; at least one.

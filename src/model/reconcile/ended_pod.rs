@@ -2,6 +2,7 @@
 
 use super::plan::{PodPlan, Requeue};
 use crate::api::Reason;
+use crate::clock::Millis;
 use crate::lease::{Holder, HolderRecord, Instance, PodEnd};
 use crate::model::allocation;
 use crate::model::condition::Condition;
@@ -10,9 +11,10 @@ use crate::model::observations::Observations;
 use crate::model::operation::PodOperation;
 use crate::model::pod::{NamespacedName, Pod};
 use crate::model::pool_state::PoolState;
-use crate::model::release::{Proof, WaitingFor, may_release};
+use crate::model::release::{GonePod, NodeWait, Proof, WaitingFor, may_release};
 use crate::model::request::Request;
 use crate::model::write::{Event, Write};
+use crate::text::timestamp;
 
 pub fn plan(
     uid: &str,
@@ -107,10 +109,15 @@ impl EndedPod<'_> {
                 PodEnd::Stopped { at: stopped_at }
             }
             (WaitingFor::Quarantine(wait), LeaseState::Quarantined { since }) => {
-                PodEnd::Unproven { since, waits_for: wait.to_string() }
+                self.quarantine(since, &wait)
             }
             (_, LeaseState::Quarantined { since }) => {
-                PodEnd::Unproven { since, waits_for: "the pool to recover from lost history".into() }
+                let progress = GonePod::of(&self.record, since).progress;
+                PodEnd::Unproven {
+                    since,
+                    waits_for: "the pool to recover from lost history".into(),
+                    progress,
+                }
             }
             _ => return,
         };
@@ -126,6 +133,18 @@ impl EndedPod<'_> {
             Some(event) => Write::for_pod(update.request, event, &record),
             None => update,
         });
+    }
+
+    fn quarantine(&self, since: Millis, wait: &NodeWait) -> PodEnd {
+        let gone = GonePod::of(&self.record, since);
+        let progress = gone.progress_to_record(self.seen);
+        let returns_at = GonePod { progress, ..gone }.returns_at(self.seen.config);
+        let waits_for = match wait {
+            NodeWait::Silent { .. } => wait.to_string(),
+            _ if progress.is_some() => format!("{wait}, so until about {}", timestamp(returns_at)),
+            _ => format!("{wait}, so until {} at the earliest", timestamp(returns_at)),
+        };
+        PodEnd::Unproven { since, waits_for, progress }
     }
 
     fn requeue(&self, holders: &[&Holder]) -> Requeue {

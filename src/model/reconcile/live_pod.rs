@@ -13,7 +13,6 @@ use crate::model::pool_state::PoolState;
 use crate::model::release::may_release;
 use crate::model::request::Request;
 use crate::model::write::{Event, Write};
-use crate::text::joined;
 
 pub fn plan(
     pod: &Pod,
@@ -29,7 +28,7 @@ pub fn plan(
     } else if pod.gated {
         plan_gated(pod, holders, pool, seen, renewal_due)
     } else {
-        plan_ungated(pod, holders, seen, renewal_due)
+        plan_ungated(pod, holders, pool, seen, renewal_due)
     };
     if !seen.is_watched(&pod.uid) {
         // It has lost its label, so no event will tell of its end. It is read again and again.
@@ -73,7 +72,8 @@ fn plan_gated(
     seen: &Observations,
     renewal_due: bool,
 ) -> PodPlan {
-    let lacks = pod.count.saturating_sub(holders.len() as u32);
+    let has_spare_ids = seen.reads.spares.taken_by(&pod.uid).next().is_some();
+    let lacks = if has_spare_ids { 0 } else { pod.count.saturating_sub(holders.len() as u32) };
     let mut plan = PodPlan { requeue: Some(Requeue::Gated { lacks }), ..PodPlan::default() };
     for holder in holders {
         let record = pod.holder_record(seen.cluster, holder.record());
@@ -87,12 +87,23 @@ fn plan_gated(
     plan
 }
 
-/// A lease that the pod does not show stays until the pod ends, in case the annotation was edited.
-/// It is not renewed, which would tell other clusters that the id is in use.
-fn plan_ungated(pod: &Pod, holders: &[Holder], seen: &Observations, renewal_due: bool) -> PodPlan {
+/// A lease that the pod does not show stays until the pod ends, in case the annotation was edited,
+/// unless spare ids explain it. It is not renewed, which would tell other clusters that the id is in use.
+fn plan_ungated(
+    pod: &Pod,
+    holders: &[Holder],
+    pool: &PoolState,
+    seen: &Observations,
+    renewal_due: bool,
+) -> PodPlan {
     let mut plan = PodPlan::default();
     let mut vacant = seen.vacant_instances(&pod.uid);
     let mut conflict = None;
+    for unshown in holders.iter().filter(|holder| !pod.ids.contains(&holder.id)) {
+        if let (Ok(proof), Some(record)) = (may_release(unshown, pool, seen), unshown.record()) {
+            plan.writes.push(Write::for_pod(Request::Release(proof), Event::Released, record));
+        }
+    }
     for &id in &pod.ids {
         let own = holders.iter().find(|holder| holder.id == id);
         if let Some(holder) = own.filter(|_| !seen.ledger.is_contested(id)) {
@@ -147,7 +158,6 @@ fn leased_condition(pod: &Pod, config: &PoolConfig) -> Condition {
             "The pod has no machine id: it got the label or lost the gate after it was created. Delete it and \
              create it again.",
         ),
-        [id] => Condition::new_true(Reason::Leased, format!("Holds id {id} of pool {pool}.")),
-        ids => Condition::new_true(Reason::Leased, format!("Holds ids {} of pool {pool}.", joined(ids, ","))),
+        ids => Condition::leased(ids, pool),
     }
 }

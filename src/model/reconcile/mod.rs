@@ -1,28 +1,30 @@
 //! What is written next: one pool, during one term as the active replica.
 
 mod ended_pod;
+mod gated_pods;
 mod live_pod;
 mod plan;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::gated_pods::{GatedPods, Look};
 use self::plan::{Requeue, Requeued};
 use super::allocation;
 use super::config::PoolConfig;
-use super::grant::Grant;
 use super::node::{NodeHistory, NodeScope};
 use super::observations::{LiveReads, Observations, PodRead, PodStatus, StatefulSet};
-use super::operation::{PodOperation, Priority, Verb};
+use super::operation::PodOperation;
 use super::pod::NamespacedName;
 use super::pool_pods::PoolPods;
 use super::pool_state::{self, Checks, PoolState};
-use super::queue::{self, Pass, Place};
 use super::recovery::Registration;
+use super::spares::stock::{Demand, SparePlan};
+use super::spares::{self, Spares, StoredSpares};
 use super::status::{PoolReport, Progress};
 use super::upkeep::{self, MissingIds};
-use super::work_queue::WorkQueue;
+use super::work_queue::{Ending, WorkQueue};
 use super::write::Write;
-use crate::api::Witness;
+use crate::api::{SpareList, Witness};
 use crate::clock::Millis;
 use crate::lease::{Holder, Ledger, Name};
 
@@ -71,7 +73,12 @@ pub struct Reconciler {
     registration: Registration,
     requeued: Requeued,
     work: WorkQueue,
+    gated: GatedPods,
     missing: MissingIds,
+    /// The spare list that should replace the stored one.
+    next_spare_list: Option<SpareList>,
+    spares_due: bool,
+    spares_recorded: bool,
     /// The pods to look at in the next pass.
     dirty: BTreeSet<Name>,
     /// Whether the next pass looks at every pod and lease.
@@ -82,19 +89,23 @@ pub struct Reconciler {
     /// The pool's state, but for a transient one that has not lasted.
     reported_state: PoolState,
     transient_since: Option<Millis>,
-    queue_is_blocked: bool,
     is_recovering: bool,
 }
 
 impl Reconciler {
     /// A reconciler that starts from what `registration` was told of the pool's status.
-    pub fn new(cluster: Name, config: PoolConfig, registration: Registration, now: Millis) -> Self {
+    pub fn new(cluster: Name, config: PoolConfig, mut registration: Registration, now: Millis) -> Self {
+        let reads = LiveReads { spares: Spares::new(registration.random_seed()), ..LiveReads::default() };
         Self {
-            context: Context { cluster, config, reads: LiveReads::default() },
+            context: Context { cluster, config, reads },
             registration,
             requeued: Requeued::default(),
             work: WorkQueue::default(),
+            gated: GatedPods::new(),
             missing: MissingIds::default(),
+            next_spare_list: None,
+            spares_due: true,
+            spares_recorded: false,
             dirty: BTreeSet::new(),
             resync_due: true,
             upkeep_due: true,
@@ -102,7 +113,6 @@ impl Reconciler {
             used_by_cosid5: false,
             reported_state: PoolState::Serving,
             transient_since: None,
-            queue_is_blocked: false,
             is_recovering: false,
         }
     }
@@ -116,7 +126,14 @@ impl Reconciler {
             && pool_state::damage(&seen).is_none()
         {
             self.resync();
+            self.context.reads.spares.forget();
+            self.next_spare_list = None;
             return vec![registration];
+        }
+        if self.spares_due {
+            let spares = &mut self.context.reads.spares;
+            spares.update_states(&self.context.cluster, inputs.ledger, inputs.now);
+            spares.longest_grace = spares.longest_grace.max(self.registration.longest_grace());
         }
         let own_record = inputs.ledger.clusters().get(&self.context.cluster);
         self.is_recovering = own_record.is_some_and(|record| record.value.recovery.is_some());
@@ -133,11 +150,25 @@ impl Reconciler {
         let pod_writes = pass.writes;
 
         let state = self.state(inputs, all_recorded);
+        let seen = self.context.observe(inputs);
+        let look = Look {
+            uids: &uids,
+            requeued: &self.requeued,
+            state: &state,
+            reported_state: &self.reported_state,
+        };
+        let demand_before = self.gated.demand;
+        let claims = self.gated.serve(&look, &mut self.work, &seen);
+        self.spares_due |= self.gated.demand == Demand::NeedsSpares && demand_before != Demand::NeedsSpares;
+        self.registration.needs_spares = self.gated.demand == Demand::NeedsSpares;
+        let remembered = self.registration.restore_at_risk(&state, &seen);
+        let spare_writes = self.plan_spares(&state, inputs);
+
         // The cluster's record comes first: claims must see what it reserves.
+        let all_recorded = all_recorded && remembered.is_empty() && self.spares_recorded;
         let seen = self.context.observe(inputs);
         let mut writes = Vec::from_iter(self.registration.update(&state, &seen, all_recorded, renewal_due));
-        writes.extend(pod_writes);
-        writes.extend(self.serve_queue(&uids, &state, inputs));
+        writes.extend([pod_writes, remembered, claims, spare_writes].into_iter().flatten());
         writes.extend(self.upkeep(&state, inputs, renewal_due));
         self.dirty.extend(writes.iter().filter_map(|write| Some(write.pod.as_ref()?.uid.clone())));
         writes
@@ -182,7 +213,7 @@ impl Reconciler {
         let mut uids = std::mem::take(&mut self.dirty);
         if std::mem::take(&mut self.resync_due) {
             uids.extend(inputs.pods.present().map(|cached| cached.pod.uid.clone()));
-            uids.extend(self.requeued.uids());
+            uids.extend(self.requeued.uids().chain(self.requeued.holdings.uids().cloned()));
             for record in self.context.observe(inputs).own_holders().filter_map(|holder| holder.record()) {
                 if !uids.contains(record.uid.as_str()) {
                     uids.insert(record.uid.as_str().into());
@@ -197,6 +228,8 @@ impl Reconciler {
         let holders = seen.holders_for(uid);
         let record = holders.iter().find_map(Holder::record);
         self.registration.note_grace(record.map_or(0, |record| record.grace_seconds));
+        let namespace = record.map_or("", |record| &record.namespace);
+        self.requeued.holdings.set(uid, namespace, holders.len() as u32);
         let status = seen.pod_status(uid, record);
         let plan = if let PodStatus::Live(pod) = status {
             self.registration.note_grace(pod.grace_seconds);
@@ -207,7 +240,11 @@ impl Reconciler {
                 && !pass.state.allows_releases()
                 && !matches!(status, PodStatus::Stopped { .. })
             {
-                self.registration.note_unrecorded_exit(inputs.now);
+                let last_grace = seen.versions_of(uid).map(|pod| pod.grace_seconds).max();
+                self.registration.note_unrecorded_exit(
+                    last_grace.unwrap_or(self.registration.longest_grace()),
+                    inputs.now,
+                );
                 pass.lost_a_pod = true;
             }
             ended_pod::plan(uid, &holders, pass.state, &seen, pass.renewal_due)
@@ -236,38 +273,16 @@ impl Reconciler {
         pass.writes.extend(plan.writes);
     }
 
-    /// Claims ids for the queue, and decides the operation for each gated pod among `uids`.
-    fn serve_queue(&mut self, uids: &BTreeSet<Name>, state: &PoolState, inputs: Inputs) -> Vec<Write> {
-        let seen = self.context.observe(inputs);
-        let mut pass = Pass::default();
-        if !state.allows_grants() {
-            self.work.withdraw_grants();
-        } else if !self.requeued.queue.is_empty() {
-            pass = self.requeued.queue.serve(&self.requeued.predecessors(), &seen);
-        }
-        self.queue_is_blocked = pass.blocked_at.is_some();
-        let not_serving = self.reported_state.pod_condition(&seen.config.name);
-        let exhausted = pass
-            .blocked_at
-            .as_ref()
-            .map(|place| queue::exhausted_condition(place, self.registration.explain_caution(&seen), &seen));
-        for uid in uids {
-            let Some(Requeue::Gated { lacks }) = self.requeued.get(uid) else { continue };
-            let Some(cached) = inputs.pods.get(uid) else { continue };
-            let grant = if *lacks == 0 { Grant::of_leases(cached, state, &seen).ok() } else { None };
-            let operation = if let Some(grant) = grant {
-                Some(PodOperation::on(&cached.pod, Verb::Grant(grant)))
-            } else {
-                let is_held_up = pass.blocked_at.as_ref().is_some_and(|first| *first <= Place::of(cached));
-                let condition = not_serving
-                    .as_ref()
-                    .or(pass.skipped.get(uid))
-                    .or(exhausted.as_ref().filter(|_| is_held_up));
-                condition.and_then(|condition| PodOperation::set_condition(&cached.pod, condition))
-            };
-            self.work.set(uid, operation, inputs.now);
-        }
-        pass.claims
+    fn plan_spares(&mut self, state: &PoolState, inputs: Inputs) -> Vec<Write> {
+        let Some(witness) = self.registration.witness().filter(|_| self.spares_due) else {
+            return Vec::new();
+        };
+        let plan = SparePlan::new(&witness.store_id, self.gated.demand, state, &self.context.observe(inputs));
+        self.context.reads.spares.follow(&plan);
+        self.spares_recorded = plan.repairs.is_empty();
+        self.spares_due = !plan.repairs.is_empty() || !plan.writes.is_empty();
+        self.next_spare_list = plan.list;
+        [plan.repairs, plan.writes].concat()
     }
 
     fn upkeep(&mut self, state: &PoolState, inputs: Inputs, renewal_due: bool) -> Vec<Write> {
@@ -317,6 +332,7 @@ impl Reconciler {
     /// that no decision asked for.
     pub fn resync(&mut self) {
         self.work.withdraw_grants();
+        self.spares_due = true;
         self.resync_due = true;
         self.upkeep_due = true;
     }
@@ -324,11 +340,12 @@ impl Reconciler {
     /// Notes that time has passed.
     pub fn tick(&mut self, now: Millis) {
         self.dirty.extend(self.requeued.uids().chain(self.work.due(now)));
+        self.spares_due = true;
     }
 
     /// Notes the end of a pod operation, and what it found if it was a read.
-    pub fn finish_operation(&mut self, uid: &Name, succeeded: bool, read: Option<PodRead>, now: Millis) {
-        self.work.finish(uid, succeeded, now);
+    pub fn finish_operation(&mut self, uid: &Name, ending: &Ending, read: Option<PodRead>, now: Millis) {
+        self.work.finish(uid, ending, now);
         if let Some(read) = read {
             self.context.reads.pods.insert(uid.clone(), read);
         }
@@ -338,6 +355,23 @@ impl Reconciler {
     /// Takes in a read of all of [`Self::stateful_sets_to_read`].
     pub fn set_stateful_sets(&mut self, sets: BTreeMap<NamespacedName, StatefulSet>) {
         self.context.reads.stateful_sets = sets;
+    }
+
+    /// Takes in the spare list of the version of the pool that the next status will be written over,
+    /// and returns whether that has changed anything.
+    pub fn set_stored_spares(&mut self, stored: StoredSpares) -> bool {
+        let takers = |spares: &Spares| -> Vec<Name> {
+            spares.list().iter().flat_map(|list| &list.taken).map(|taken| taken.uid.as_str().into()).collect()
+        };
+        let spares = &mut self.context.reads.spares;
+        let before = takers(spares);
+        let has_changed = spares.set_stored(stored);
+        if has_changed {
+            self.dirty.extend(before.into_iter().chain(takers(spares)).chain(self.requeued.uids()));
+            self.next_spare_list = None;
+            self.spares_due = true;
+        }
+        has_changed
     }
 
     /// Notes that the pool's status now has `witness`.
@@ -354,14 +388,21 @@ impl Reconciler {
         &self.context.config
     }
 
-    /// The next pod operation of a priority. Report its end with [`Self::finish_operation`].
-    pub fn next_operation(&mut self, priority: Priority) -> Option<PodOperation> {
-        self.work.next(priority)
+    /// The pod operations to send now. Report the end of each with [`Self::finish_operation`].
+    pub fn start_operations(&mut self) -> Vec<PodOperation> {
+        self.work.start()
     }
 
     /// The nodes that ids wait for.
     pub fn nodes_to_read(&self) -> NodeScope {
-        if self.is_recovering { NodeScope::All } else { self.requeued.nodes() }
+        let mut scope = self.requeued.nodes();
+        scope.all |= self.is_recovering || self.context.reads.spares.has_unaccounted();
+        scope
+    }
+
+    /// The spare list to write over the one that [`Self::set_stored_spares`] was last given, if any.
+    pub fn next_spare_list(&self) -> Option<&SpareList> {
+        self.next_spare_list.as_ref()
     }
 
     /// The StatefulSets that ids are kept for.
@@ -376,7 +417,7 @@ impl Reconciler {
 
     /// Whether pods wait for what others might write, so that the ledger should be read often.
     pub fn waits_for_others(&self) -> bool {
-        self.queue_is_blocked || !self.requeued.all_recorded()
+        self.gated.is_blocked() || !self.requeued.all_recorded()
     }
 
     /// Whether a deleted pool may go.
@@ -386,6 +427,7 @@ impl Reconciler {
             && is_idle
             && inputs.pods.waiting().next().is_none()
             && self.context.observe(inputs).own_holders().next().is_none()
+            && spares::leases(&self.context.cluster, inputs.ledger).next().is_none()
     }
 
     /// The pool's counts and conditions.
@@ -393,7 +435,7 @@ impl Reconciler {
         let seen = self.context.observe(inputs);
         let progress = Progress {
             state: &self.reported_state,
-            queue_is_blocked: self.queue_is_blocked,
+            queue_is_blocked: self.gated.is_blocked(),
             audit_findings,
             caution: self.registration.explain_caution(&seen),
             witness: self.registration.witness().cloned(),

@@ -7,7 +7,7 @@ use crate::model::node::NodeScope;
 use crate::model::operation::PodOperation;
 use crate::model::pod::NamespacedName;
 use crate::model::pool_pods::PoolPods;
-use crate::model::queue::Queue;
+use crate::model::queue::{Holdings, Queue};
 use crate::model::write::Write;
 
 /// The decision about one pod.
@@ -39,6 +39,7 @@ pub enum Requeue {
 pub struct Requeued {
     reasons: BTreeMap<Name, Requeue>,
     pub queue: Queue,
+    pub holdings: Holdings,
     unrecorded: BTreeSet<Name>,
     predecessors: BTreeMap<Name, NamespacedName>,
 }
@@ -87,15 +88,13 @@ impl Requeued {
 
     /// The nodes that quarantines wait for.
     pub fn nodes(&self) -> NodeScope {
-        let mut names = BTreeSet::new();
+        let mut scope = NodeScope::default();
         for reason in self.reasons.values() {
-            match reason {
-                Requeue::Quarantined { node: Some(node) } => _ = names.insert(node.clone()),
-                Requeue::Quarantined { node: None } => return NodeScope::All,
-                _ => {}
+            if let Requeue::Quarantined { node } = reason {
+                scope.add(node.as_ref());
             }
         }
-        NodeScope::Named(names)
+        scope
     }
 
     /// The StatefulSets that ids are kept for.

@@ -7,28 +7,29 @@
 //! | a pod that runs, or may yet | never |
 //! | a pod that is deleted before it has a node | at once |
 //! | a pod whose kubelet reports every container stopped for good | `reuseDelay` after that |
-//! | a pod that is gone without such a report | after a quarantine ([`quarantine_wait`]) and `reuseDelay` |
+//! | a pod that is gone without such a report | after a quarantine ([`GonePod::waits_for`]) and `reuseDelay` |
 //! | a stopped pod that its StatefulSet still wants | when the next pod of that name is there to take it |
 //! | a pod of another cluster | when that cluster's operator says so |
 //! | a CosId client that is not stable | with `reclaimExpired`, when it has not renewed for `expireAfter` and `reuseDelay` |
+//! | a pod that runs with spare ids, and was claimed this one too | at once |
+//! | this cluster, as a spare id | when it has been off the spare list for as long as a list counts |
 //! | a reservation | when no cluster reserves the id |
 //!
 //! After ZooKeeper has lost history, nothing is freed during the pause. Until the recovery is over,
 //! only the ids of pods that this replica has itself seen live are.
 
+mod quarantine;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-
+pub use self::quarantine::{GonePod, NodeWait};
 use super::allocation;
-use super::lease_state::{LeaseState, has_rested};
-use super::node::NodeHealth;
-use super::observations::Observations;
+use super::lease_state::{LeaseState, has_rested, is_reusable};
+use super::observations::{Observations, PodStatus};
 use super::pool_state::PoolState;
+use super::spares::SpareState;
 use crate::clock::Millis;
 use crate::lease::{Holder, HolderRecord, Lease};
-use crate::text::duration;
 
 /// Evidence that one version of a lease may end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +55,8 @@ pub enum WaitingFor {
     },
     /// The StatefulSet must make the next pod of the name, or stop wanting one.
     Successor,
+    /// The id must leave the spare list, and every copy of the list that has it must lapse.
+    SpareList,
     /// The pool must recover from lost history.
     Recovery,
     /// The clock must pass the lease's stamp, for CosId refuses a release that is dated ahead.
@@ -75,12 +78,18 @@ pub fn may_release(holder: &Holder, pool: &PoolState, seen: &Observations) -> Re
     }
     let ledger_is_trusted = || {
         // Lost history may have given the id of any other record to a pod that nobody remembers.
-        let seen_live = own_pod.is_some_and(|pod| seen.reads.seen_live.contains(pod.uid.as_str()));
+        let seen_live = own_pod.is_some_and(|pod| {
+            let runs_without =
+                seen.versions_of(&pod.uid).any(|pod| !pod.gated && !pod.ids.contains(&holder.id));
+            seen.reads.seen_live.contains(pod.uid.as_str()) && !runs_without
+        });
         pool.allows_releases() && (seen_live || allocation::distrusted_until(seen.ledger).is_none())
     };
+    let is_listed = seen.reads.spares.is_listed(holder.id);
     match LeaseState::of(holder, seen) {
         // The pod has not started, and the id stays in its other znode, so this frees nothing.
-        LeaseState::Claimed if seen.ledger.is_contested(holder.id) => Ok(proof),
+        LeaseState::Claimed if seen.ledger.is_contested(holder.id) && !is_listed => Ok(proof),
+        LeaseState::Active if is_surplus(holder, seen) && !is_listed && ledger_is_trusted() => Ok(proof),
         LeaseState::Claimed | LeaseState::Active => Err(WaitingFor::HolderToStop),
         LeaseState::Unconfirmed => Err(WaitingFor::LiveRead),
         LeaseState::Malformed => Err(WaitingFor::Repair),
@@ -93,12 +102,63 @@ pub fn may_release(holder: &Holder, pool: &PoolState, seen: &Observations) -> Re
         }
         LeaseState::Reserved if seen.ledger.is_reserved(holder.id) => Err(WaitingFor::Unreserved),
         LeaseState::Lapsed if holder.stable || !seen.config.reclaim_expired => Err(WaitingFor::HolderToStop),
+        _ if is_listed => Err(WaitingFor::SpareList),
         _ if !ledger_is_trusted() => Err(WaitingFor::Recovery),
         _ if holder.stamp >= seen.now => Err(WaitingFor::Clock),
         LeaseState::Kept { .. } => Err(WaitingFor::Successor),
         LeaseState::Resting { .. } => Ok(proof),
+        LeaseState::Spare => may_give_back(holder, seen).map(|()| Proof { has_rested: false, ..proof }),
         // A hand-configured machine may have run until now.
         LeaseState::Reserved | LeaseState::Lapsed => Ok(Proof { has_rested: false, ..proof }),
+    }
+}
+
+/// Whether a pod may have a spare id that this replica has taken off the list.
+pub fn may_reassign(holder: &Holder, seen: &Observations) -> Option<Proof> {
+    let spares = &seen.reads.spares;
+    let is_unlisted =
+        matches!(spares.state(holder), Some(SpareState::Unlisted { .. })) && !spares.is_listed(holder.id);
+    (is_unlisted && is_reusable(holder.id, seen)).then(|| Proof {
+        lease: holder.lease(),
+        unused_after: seen.now,
+        has_rested: true,
+    })
+}
+
+/// Whether the lease was claimed for a pod that another replica then started with spare ids.
+fn is_surplus(holder: &Holder, seen: &Observations) -> bool {
+    let Some(record) = holder.record_in(seen.cluster) else { return false };
+    let PodStatus::Live(pod) = seen.pod_status(&record.uid, Some(record)) else { return false };
+    let is_taken = |id: &u32| seen.reads.spares.taken_by(&pod.uid).any(|taken| taken.id == i64::from(*id));
+    !pod.ids.is_empty()
+        && !pod.ids.contains(&holder.id)
+        && pod.ids.iter().all(is_taken)
+        && holder.stamp < seen.now
+}
+
+/// Whether a spare lease that is not on the list may end.
+fn may_give_back(holder: &Holder, seen: &Observations) -> Result<(), WaitingFor> {
+    let spares = &seen.reads.spares;
+    let has_lapsed =
+        |since: Millis| seen.now >= since + seen.config.spare_list_validity + seen.config.reuse_delay;
+    // Nobody is left who could be given the id.
+    let is_last_user = || {
+        let is_spare = |other: Holder| other.is_spare_of(seen.cluster);
+        seen.config.terminating && seen.ledger.clusters().len() == 1 && seen.ledger.holders().all(is_spare)
+    };
+    match spares.state(holder) {
+        _ if !holder.is_spare_of(seen.cluster) => Err(WaitingFor::OtherCluster),
+        Some(SpareState::Unlisted { since }) if has_lapsed(since) || is_last_user() => Ok(()),
+        Some(SpareState::Unaccounted { since }) if has_lapsed(since) => {
+            let taker = GonePod {
+                node_alive_at: holder.stamp,
+                gone_at: since,
+                grace_seconds: spares.longest_grace,
+                ..GonePod::default()
+            };
+            taker.waits_for(seen).map_or(Ok(()), |wait| Err(WaitingFor::Quarantine(wait)))
+        }
+        _ => Err(WaitingFor::SpareList),
     }
 }
 
@@ -109,7 +169,7 @@ fn end_of_quarantine(
     ledger_is_trusted: bool,
     seen: &Observations,
 ) -> WaitingFor {
-    if let Some(wait) = quarantine_wait(pod.node.as_deref(), since, pod.grace_seconds, seen) {
+    if let Some(wait) = GonePod::of(pod, since).waits_for(seen) {
         WaitingFor::Quarantine(wait)
     } else if !ledger_is_trusted {
         WaitingFor::Recovery
@@ -118,51 +178,6 @@ fn end_of_quarantine(
     } else {
         WaitingFor::ReuseDelay { stopped_at: seen.now }
     }
-}
-
-/// What a quarantine waits for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum NodeWait {
-    /// The node, or every node if it is not known, must stay healthy for this long.
-    StayHealthy { node: Option<String>, span: Millis },
-    /// The node must stay deleted or out of service for this long.
-    StayOff { node: String, span: Millis },
-    /// The node must come back, or be declared off.
-    Silent { node: String },
-}
-
-/// What must still happen before a pod that was gone at `since` has surely stopped, if anything.
-///
-/// A healthy kubelet stops such a pod within `quarantine` and its grace period. A node that has been
-/// deleted or out of service for `quarantine` is off. With no `node`, the pod could be on any.
-pub fn quarantine_wait(
-    node: Option<&str>,
-    since: Millis,
-    grace_seconds: u32,
-    seen: &Observations,
-) -> Option<NodeWait> {
-    let since = since.clamp(0, Millis::MAX / 2);
-    let quarantine = seen.config.quarantine;
-    let healthy_span = quarantine + Millis::from(grace_seconds) * 1000;
-    let stay_healthy = || NodeWait::StayHealthy { node: node.map(str::to_owned), span: healthy_span };
-    let wait_on = |name: &str, health: &NodeHealth| match health.off_for(since) {
-        Some(off_for) if off_for >= quarantine => None,
-        Some(_) => Some(NodeWait::StayOff { node: name.to_owned(), span: quarantine }),
-        None if health.healthy_for(since) >= Some(healthy_span) => None,
-        None if health.is_silent() => Some(NodeWait::Silent { node: name.to_owned() }),
-        None => Some(stay_healthy()),
-    };
-    if let Some(name) = node {
-        return seen.nodes.get(name).map_or_else(|| Some(stay_healthy()), |health| wait_on(name, health));
-    }
-    // A node that joined later never had the pod. Creation times have whole seconds.
-    let candidates =
-        seen.nodes.iter().filter(|(_, health)| health.created() <= since + seen.config.reuse_delay + 1000);
-    let waits = candidates.filter_map(|(name, health)| wait_on(name, health));
-    let most_telling = waits.min_by_key(|wait| !matches!(wait, NodeWait::Silent { .. }));
-    // Nodes that were deleted before the first read need their time too.
-    most_telling.or_else(|| (seen.nodes.all_read_for(since) < Some(quarantine)).then(stay_healthy))
 }
 
 impl Proof {
@@ -189,31 +204,5 @@ impl Proof {
     /// Whether `reuseDelay` has already passed since the holder stopped.
     pub fn has_rested(&self) -> bool {
         self.has_rested
-    }
-}
-
-/// Completes the sentence "The id waits for …".
-impl fmt::Display for NodeWait {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::StayHealthy { node: Some(node), span } => {
-                write!(formatter, "node {node} to stay Ready and renew its Lease for {}", duration(*span))
-            }
-            Self::StayHealthy { node: None, span } => {
-                write!(formatter, "every node to stay Ready and renew its Lease for {}", duration(*span))
-            }
-            Self::StayOff { node, span } => {
-                write!(
-                    formatter,
-                    "node {node} to have been deleted or out of service for {}",
-                    duration(*span)
-                )
-            }
-            Self::Silent { node } => write!(
-                formatter,
-                "node {node}, which is silent; bring it back, or once it is off, delete the Node or taint it \
-                 node.kubernetes.io/out-of-service"
-            ),
-        }
     }
 }

@@ -2,14 +2,15 @@
 
 use super::*;
 use crate::api::IdRange;
-use crate::lease::{ClusterRecord, Dir, PodEnd};
+use crate::lease::{ClusterRecord, Dir, NodeProgress, PodEnd};
 use crate::model::fixture::*;
-use crate::model::node::Node;
+use crate::model::node::{Node, NodeScope, NodeSnapshot};
 use crate::model::observations::{Snapshot, StatefulSet};
 use crate::model::pod::{Liveness, NamespacedName, Pod};
 
 const ID: u32 = 7;
 const GONE_AT: Millis = NOW - 60_000;
+const CLAIMED_AT: Millis = GONE_AT - 60_000;
 const HEALTHY_SPAN: Millis = QUARANTINE + GRACE_SECONDS as Millis * 1000;
 const FREE: Result<(), WaitingFor> = Ok(());
 const QUARANTINE_OVER: Result<(), WaitingFor> = Err(WaitingFor::ReuseDelay { stopped_at: NOW });
@@ -35,7 +36,11 @@ fn stopped(at: Millis) -> Snapshot {
 }
 
 fn quarantined(node: Option<&str>) -> Snapshot {
-    let record = HolderRecord { node: node.map(str::to_owned), ..record("p", unproven(GONE_AT)) };
+    let record = HolderRecord {
+        node: node.map(str::to_owned),
+        since: Some(CLAIMED_AT),
+        ..record("p", unproven(GONE_AT))
+    };
     pool().held(ID, record).read("p", None)
 }
 
@@ -113,9 +118,67 @@ fn a_quarantine_ends_by_the_health_of_the_node() {
 }
 
 #[test]
+fn a_node_without_a_lease_is_judged_by_its_ready_condition_a_minute_later() {
+    let leaseless = |seconds| {
+        let gone_long_ago = pool().held(ID, record("p", unproven(0))).read("p", None);
+        gone_long_ago.nodes(seconds, |_| vec![("a", Node { renewed: None, ..ready(0) })])
+    };
+    check([
+        ("not long enough", leaseless(75), stay_healthy(Some("a"))),
+        ("long enough", leaseless(76), QUARANTINE_OVER),
+    ]);
+}
+
+#[test]
+fn what_the_last_active_saw_of_the_node_counts_unless_that_has_changed() {
+    let after = |progress| {
+        let end = PodEnd::Unproven { since: GONE_AT, waits_for: String::new(), progress: Some(progress) };
+        pool().held(ID, record("p", Some(end))).read("p", None)
+    };
+    let healthy = || after(NodeProgress::Healthy { waited: HEALTHY_SPAN - 3000, at: NOW - 30_000 });
+    let off = || after(NodeProgress::Off { since: NOW - QUARANTINE });
+    let restarted = |at| vec![("a", Node { ready_changed: NOW - 20_000, ..ready(at) })];
+    let stay_off = Err(WaitingFor::Quarantine(NodeWait::StayOff { node: "a".into(), span: QUARANTINE }));
+    check([
+        (
+            "the time in between does not",
+            healthy().nodes(4, |at| vec![("a", ready(at))]),
+            stay_healthy(Some("a")),
+        ),
+        ("healthy for the rest", healthy().nodes(5, |at| vec![("a", ready(at))]), QUARANTINE_OVER),
+        ("not Ready in between", healthy().nodes(5, restarted), stay_healthy(Some("a"))),
+        ("still deleted", off().nodes(0, |_| Vec::new()), QUARANTINE_OVER),
+        (
+            "back in between",
+            off().nodes(2, |at| Vec::from_iter((at < NOW).then(|| ("a", ready(at))))),
+            stay_off,
+        ),
+    ]);
+}
+
+#[test]
+fn a_slow_read_is_no_silence_and_a_time_without_reads_is_no_health() {
+    let read = |reads: &[(Millis, Millis)]| {
+        let mut snapshot = quarantined(Some("a"));
+        for &(started, finished) in reads {
+            let (started, finished) = (GONE_AT + started * 1000, GONE_AT + finished * 1000);
+            let scope = NodeScope { all: true, ..NodeScope::default() };
+            let nodes = [("a".to_owned(), ready(started))].into();
+            snapshot.nodes.record(&NodeSnapshot { scope, started, finished, nodes }, 1000);
+        }
+        snapshot
+    };
+    check([
+        ("slow", read(&[(0, 9), (10, 19), (20, 29), (30, 39), (40, 49), (50, 59)]), QUARANTINE_OVER),
+        ("unread", read(&[(0, 0), (1, 1), (2, 2), (50, 50), (51, 51), (52, 52)]), stay_healthy(Some("a"))),
+    ]);
+}
+
+#[test]
 fn a_pod_whose_node_is_not_known_waits_for_every_node_that_could_have_had_it() {
     let beside =
         |other: Node| quarantined(None).nodes(17, move |at| vec![("a", ready(at)), ("b", other.clone())]);
+    let dead_since = |at| Node { is_ready: false, ready_changed: at, ..ready(at) };
     check([
         ("one is silent", beside(ready(0)), silent("b")),
         (
@@ -123,6 +186,12 @@ fn a_pod_whose_node_is_not_known_waits_for_every_node_that_could_have_had_it() {
             beside(Node { created: GONE_AT + 5000, ..ready(0) }),
             QUARANTINE_OVER,
         ),
+        (
+            "the dead one was alive when the pod got its id",
+            beside(dead_since(CLAIMED_AT - 2000)),
+            silent("b"),
+        ),
+        ("the dead one had died before", beside(dead_since(CLAIMED_AT - 2001)), QUARANTINE_OVER),
         ("none is left, since lately", quarantined(None).nodes(9, |_| Vec::new()), stay_healthy(None)),
         ("none is left, since long", quarantined(None).nodes(10, |_| Vec::new()), QUARANTINE_OVER),
     ]);

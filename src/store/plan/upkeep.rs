@@ -30,7 +30,7 @@ impl Planner<'_> {
         // The counter never goes back, so an id that cannot have come from it must not move it.
         let is_plausible = id.saturating_sub(self.ledger.issued()?) <= LONGEST_COUNTER_JUMP;
         self.raise_counter(if is_plausible { id.saturating_add(1) } else { 0 });
-        Some(self.write_lease(instance, held, Some(record)))
+        Some(self.write_lease(instance, held, record.as_ref()))
     }
 
     pub(super) fn reserve(&mut self, id: u32) -> Option<Lease> {
