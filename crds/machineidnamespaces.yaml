@@ -9,6 +9,7 @@ spec:
     plural: machineidnamespaces
     shortNames:
     - midns
+    - idpool
     singular: machineidnamespace
   scope: Cluster
   versions:

@@ -34,6 +34,7 @@ const PROXIES_AND_AGENTS: [&str; 14] = [
     version = "v1alpha1",
     kind = "MachineIdNamespace",
     shortname = "midns",
+    shortname = "idpool",
     status = "MachineIdNamespaceStatus",
     doc = "A pool of machine ids."
 )]

@@ -35,6 +35,7 @@ async fn a_pool_without_a_spec_gets_the_defaults_and_has_columns() {
         if cells.starts_with(expected) { Ok(()) } else { Err(table) }
     })
     .await;
+    ControlPlane::shared().await.kubectl(&["get", "idpool", "bare"]).await.ok();
 }
 
 #[tokio::test]
