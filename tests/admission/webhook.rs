@@ -79,17 +79,39 @@ async fn a_copy_loses_the_id_and_keeps_the_slices_of_an_older_env() {
 }
 
 #[tokio::test]
+async fn a_node_name_narrows_every_term_of_the_pods_own_affinity() {
+    let (_, server) = shared().await;
+    server.add_pool("pinned", json!({})).await;
+    let zone = |zone| json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]});
+    let affinity = |terms: Value| {
+        json!({"nodeAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": zone("a")}],
+        }})
+    };
+    let asked = json!({"spec": {"nodeName": "node", "affinity": affinity(json!([zone("a"), zone("b")]))}});
+    let spec = server.try_create(PODS, &with(pod("pinned"), asked)).await.unwrap()["spec"].take();
+
+    let node = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node"]}]});
+    assert_eq!(spec["affinity"], affinity(json!([with(zone("a"), node.clone()), with(zone("b"), node)])));
+    assert_eq!(spec["nodeName"], Value::Null);
+    let copy = json!({"spec": with(spec.clone(), json!({"nodeName": "node"}))});
+    assert_eq!(server.try_create(PODS, &with(pod("pinned"), copy)).await.unwrap()["spec"], spec);
+}
+
+#[tokio::test]
 async fn refusals_give_the_reason() {
     let (_, server) = shared().await;
     server.add_pool("strict", json!({"machineBits": 3, "reserved": [{"from": 0, "to": 1}]})).await;
     let count = |count| json!({"metadata": {"annotations": {COUNT: count}}});
     let label = |pool| json!({"metadata": {"labels": {POOL_LABEL: pool}}});
     let own = json!([{"name": "init", "image": "app", "env": [{"name": "MACHINE_ID", "value": "1"}]}]);
+    let mirror = json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "1"}}, "spec": {"nodeName": "node"}});
     for (changes, reason) in [
         (label("absent"), r#"the pool "absent", which does not exist"#),
         (label(""), r#"the pool "", which does not exist"#),
         (label("strict/status"), r#"the pool "strict/status", which does not exist"#),
-        (json!({"spec": {"nodeName": "node"}}), "remove spec.nodeName"),
+        (mirror, "a static pod gets no machine id"),
         (json!({"spec": {"initContainers": own}}), r#"container "init" gives MACHINE_ID a value of its own"#),
         (count("many"), "a whole number from 1 to 256"),
         (count("0"), "a whole number from 1 to 256"),

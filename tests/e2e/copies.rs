@@ -12,10 +12,6 @@ async fn a_copied_manifest_gets_an_id_of_its_own() {
     let identity = json!({"name": "copy", "uid": null, "resourceVersion": null, "managedFields": null});
     json_patch::merge(&mut copy["metadata"], &identity);
 
-    let refusal = scene.apply(copy.clone()).await.refused();
-    assert!(refusal.contains("nodeName"), "{refusal}");
-
-    json_patch::merge(&mut copy["spec"], &json!({"nodeName": null}));
     scene.apply(copy).await.ok();
     assert_ne!(scene.running("copy").await.id, original.id);
 }

@@ -1,6 +1,7 @@
 //! What admission does to a pod, as a pure function of the pod, its pool and its namespace.
 
 mod containers;
+mod node_name;
 mod pod;
 mod refusal;
 #[cfg(test)]
@@ -32,8 +33,8 @@ pub fn admit(
     namespace_labels: &BTreeMap<String, String>,
 ) -> Result<Patch, Refusal> {
     check_access(pool, namespace_labels)?;
-    if !pod.spec.node_name.is_empty() {
-        return Err(Refusal::NodeName);
+    if pod.is_mirror() {
+        return Err(Refusal::StaticPod);
     }
     let shares = containers::shares(pod, &pool.spec)?;
     let per_container = api::count(pod.metadata.annotations.get(names::COUNT).map(String::as_str))?;
@@ -46,6 +47,8 @@ pub fn admit(
     if let Some(text) = admitted.metadata.annotations.get_mut(names::COUNT) {
         *text = per_container.to_string();
     }
+
+    node_name::replace_with_affinity(&mut admitted.spec);
 
     let is_shared_out = shares.count > 1;
     let gates = admitted.spec.scheduling_gates.get_or_insert_default();

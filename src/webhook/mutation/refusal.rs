@@ -22,10 +22,10 @@ pub enum Refusal {
     #[error("the spec.namespaceSelector of the pool {pool:?} is invalid; correct it: {cause}")]
     InvalidSelector { pool: String, cause: String },
     #[error(
-        "a pod with spec.nodeName cannot wait for its machine id; \
-         remove spec.nodeName, and use a nodeSelector on kubernetes.io/hostname to choose the node"
+        "a static pod gets no machine id, because its kubelet starts it without asking the API server; \
+         run it as a DaemonSet, or remove the label {POOL_LABEL}"
     )]
-    NodeName,
+    StaticPod,
     #[error(transparent)]
     InvalidCount(#[from] InvalidCount),
     #[error(
