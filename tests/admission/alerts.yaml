@@ -61,3 +61,17 @@ tests:
           - {labels: '{alertname="MachineIdConflict", pool="old"}', value: 1}
           - {labels: '{alertname="MachineIdConflict", pool="new"}', value: 1}
       - {expr: *firing, eval_time: 50m, exp_samples: []}
+
+  # Every replica exports the spares, and the pool has one alert until they are moved to their pods' leases.
+  - interval: 1m
+    input_series:
+      - {series: 'machineid_active{pod="a"}', values: 1x20}
+      - {series: 'machineid_spares_taken{pool="calm", pod="a"}', values: 0x20}
+      - {series: 'machineid_spares_taken{pool="cut-off", pod="a"}', values: 0x4 2x5 0x10}
+      - {series: 'machineid_spares_taken{pool="cut-off", pod="b"}', values: 0x4 2x5 0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="MachineIdSparesInUse", pool="cut-off"}', value: 1}]
+      - {expr: *firing, eval_time: 15m, exp_samples: []}

@@ -37,6 +37,9 @@ async fn each_alert_fires_when_it_should_and_has_a_runbook() {
         assert!(read(ALERTS).contains(&format!("docs/operations.md#{}\n", alert.to_lowercase())), "{alert}");
         assert!(read("docs/operations.md").contains(&format!("### {alert}\n")), "{alert} has no runbook");
     }
+    for rule in read(ALERTS).split("- alert: ").skip(1) {
+        assert!(rule.contains("description:"), "no first step in {rule}");
+    }
 }
 
 #[tokio::test]
