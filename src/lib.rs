@@ -18,6 +18,7 @@ pub mod controller;
 pub mod elector;
 pub mod kubernetes;
 pub mod lease;
+mod listen;
 pub mod model;
 pub mod store;
 mod text;

@@ -87,7 +87,7 @@ certificate:
 admissionPolicies:
   # They keep users from editing or copying a pod's id, even while the operator is down.
   enabled: true
-  # User names of schedulers that copy a pod's annotations into its binding.
+  # User names of schedulers whose bindings are not checked, and so can change a pod's id. Volcano needs no entry.
   trustedSchedulers: []
 
 monitoring:

@@ -10,6 +10,7 @@ pub mod release;
 mod remote;
 mod snapshot;
 pub mod status;
+pub mod viewer;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,16 @@ pub enum AdminRequest {
     Failover,
     /// Answered by an [`election::Reset`].
     ResetElection,
+}
+
+impl AdminRequest {
+    /// Whether it changes nothing, so that a viewer may ask it.
+    pub fn is_read_only(&self) -> bool {
+        match self {
+            Self::Status | Self::Leases { .. } | Self::Check { .. } => true,
+            Self::Release { .. } | Self::Failover | Self::ResetElection => false,
+        }
+    }
 }
 
 /// Answers requests from ZooKeeper and the API server.

@@ -1,4 +1,4 @@
-//! Has an operator's pod answer, through `pods/exec`, so that Kubernetes RBAC decides who may ask.
+//! Has an operator's pod answer, through `pods/exec` or as a [`viewer`]. Kubernetes RBAC decides who may ask.
 
 use std::collections::BTreeSet;
 
@@ -9,14 +9,20 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::AdminRequest;
+use super::{AdminRequest, viewer};
 
 const SELECTOR: &str = "app.kubernetes.io/name=machineid";
 const CONTAINER: &str = "machineid";
 const LARGEST_ANSWER: u64 = 256 << 20;
 
-/// One running operator pod.
+/// The operator, as a workstation reaches it.
 pub struct Remote {
+    client: Client,
+    namespace: Option<String>,
+}
+
+/// One running operator pod.
+struct OperatorPod {
     pods: Api<Pod>,
     namespace: String,
     name: String,
@@ -26,8 +32,31 @@ impl Remote {
     /// The hidden subcommand that answers a request.
     pub const SUBCOMMAND: &str = "answer";
 
+    /// The operator in `namespace`, or wherever it is.
+    pub fn new(client: Client, namespace: Option<String>) -> Self {
+        Self { client, namespace }
+    }
+
+    /// Meets `request`. Exec comes first, because it also reaches a replica that is not ready.
+    pub async fn answer(&self, request: &AdminRequest) -> Result<Value> {
+        let namespace = self.namespace.as_deref();
+        let through_exec =
+            async { OperatorPod::find(self.client.clone(), namespace).await?.answer(request).await };
+        match through_exec.await {
+            Err(error) if is_forbidden(&error) && request.is_read_only() => {
+                viewer::ask(&self.client, namespace, request).await
+            }
+            Err(error) if is_forbidden(&error) => {
+                Err(error.context("this command takes pods/exec, as in the Role machineid-admin"))
+            }
+            answer => answer,
+        }
+    }
+}
+
+impl OperatorPod {
     /// Finds an operator pod in `namespace`, or in the only namespace that has any.
-    pub async fn find(client: Client, namespace: Option<&str>) -> Result<Self> {
+    async fn find(client: Client, namespace: Option<&str>) -> Result<Self> {
         let (api, place) = match namespace {
             Some(namespace) => {
                 (Api::<Pod>::namespaced(client.clone(), namespace), format!("namespace {namespace}"))
@@ -48,16 +77,12 @@ impl Remote {
     }
 
     /// Meets `request` in the pod. It travels as an argument, so the API server's audit log shows it.
-    pub async fn answer(&self, request: &AdminRequest) -> Result<Value> {
+    async fn answer(&self, request: &AdminRequest) -> Result<Value> {
         let pod = format!("{}/{}", self.namespace, self.name);
-        let command = ["machineid", Self::SUBCOMMAND, &serde_json::to_string(request)?];
+        let command = ["machineid", Remote::SUBCOMMAND, &serde_json::to_string(request)?];
         let started =
             self.pods.exec(&self.name, command, &AttachParams::default().container(CONTAINER)).await;
-        let mut process = started.with_context(|| {
-            format!(
-                "cannot run the command in pod {pod}, which takes pods/exec as in the Role machineid-admin"
-            )
-        })?;
+        let mut process = started.with_context(|| format!("cannot run the command in pod {pod}"))?;
         let status = process.take_status().context("the exec stream has no status")?;
         let (stdout, stderr) = tokio::try_join!(read(process.stdout()), read(process.stderr()))?;
         let status = status.await.with_context(|| {
@@ -72,6 +97,10 @@ impl Remote {
             None => bail!("the command failed in pod {pod}: {}", status.message.unwrap_or_default()),
         }
     }
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
 }
 
 fn is_running(pod: &Pod) -> bool {

@@ -42,7 +42,7 @@ impl KubeFlags {
         }
     }
 
-    async fn client(&self) -> Result<Client> {
+    async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let mut config = match &self.kubeconfig {
             Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
@@ -50,7 +50,7 @@ impl KubeFlags {
             None => Config::infer().await?,
         };
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        Ok(config.try_into()?)
+        Ok(config)
     }
 }
 
@@ -65,10 +65,13 @@ impl Backend {
         let connector =
             zookeeper.zookeeper.as_ref().map(|_| zookeeper.connector(zk::Metrics::default())).transpose()?;
         in_time(async {
-            let client = kube.client().await.context("cannot load the kubeconfig")?;
+            let mut config = kube.config().await.context("cannot load the kubeconfig")?;
+            // Retries would hide for minutes that no replica is ready.
+            config.default_retry = connector.is_some();
+            let client = Client::try_from(config).context("cannot load the kubeconfig")?;
             Ok(match connector {
                 Some(connector) => Self::Direct(Admin::new(client, connector).await?),
-                None => Self::Remote(Remote::find(client, kube.namespace.as_deref()).await?),
+                None => Self::Remote(Remote::new(client, kube.namespace.clone())),
             })
         })
         .await

@@ -21,8 +21,9 @@ use tower_http::timeout::TimeoutLayer;
 
 use super::review::Reviewer;
 use super::trust::Keeper;
-use super::{Metrics, Settings, certificate};
+use super::{Metrics, Settings, binding, certificate};
 use crate::kubernetes::PoolCache;
+use crate::listen;
 
 /// The API server takes objects of up to 3 MiB, and wraps them in a review.
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -47,20 +48,21 @@ struct Shared {
     shutdown: CancellationToken,
 }
 
-/// Serves admissions until `shutdown`, then drains.
+/// Serves admissions and `other_routes` until `shutdown`, then drains.
 ///
 /// `ready` is true while this replica has a valid certificate that the API server trusts.
 pub async fn serve(
     settings: Settings,
     client: Client,
     pools: PoolCache,
+    other_routes: Router,
     metrics: Metrics,
     ready: watch::Sender<bool>,
     shutdown: CancellationToken,
 ) -> Result<(), Error> {
     let address = settings.webhook_address;
     let failed = |source| Error { address, source };
-    let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
+    let listener = listen::bind(address).await.map_err(failed)?;
     let tls = RustlsConfig::from_config(certificate::no_identity());
     let keeper = Keeper::new(&settings, client.clone(), tls.clone(), metrics.clone(), ready.clone());
     let reviewer = Reviewer { client, pools };
@@ -69,9 +71,11 @@ pub async fn serve(
     let app = Router::new()
         .route("/", post(answer))
         .route("/workloads", post(answer_workload))
+        .route("/bindings", post(answer_binding))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(TimeoutLayer::with_status_code(StatusCode::REQUEST_TIMEOUT, REQUEST_TIMEOUT))
-        .with_state(shared);
+        .with_state(shared)
+        .merge(other_routes);
     let handle = Handle::<SocketAddr>::new();
     let server = axum_server::Server::from_listener(listener)
         .acceptor(
@@ -115,6 +119,13 @@ async fn answer(State(shared): State<Arc<Shared>>, body: Result<Bytes, BytesReje
 
 async fn answer_workload(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
     match shared.reviewer.review_workload(&body).await {
+        Ok(answer) => Json(answer.into_review()).into_response(),
+        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+    }
+}
+
+async fn answer_binding(body: Bytes) -> Response {
+    match binding::review(&body) {
         Ok(answer) => Json(answer.into_review()).into_response(),
         Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
     }

@@ -19,7 +19,7 @@ pub struct Settings {
     pub pod_namespace: String,
 
     /// Where the webhook listens
-    #[arg(long, env = "MACHINEID_WEBHOOK_ADDRESS", value_name = "IP:PORT", default_value = "0.0.0.0:8443")]
+    #[arg(long, env = "MACHINEID_WEBHOOK_ADDRESS", value_name = "IP:PORT", default_value = "[::]:8443")]
     pub webhook_address: SocketAddr,
 
     /// Outside a cluster: have the API server call this process here, unless another process answers

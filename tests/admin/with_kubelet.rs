@@ -1,4 +1,4 @@
-//! The way from a workstation: a kubeconfig, `pods/exec`, and a ZooKeeper that is out of reach.
+//! The way from a workstation: a kubeconfig, `pods/exec` or the viewer's role, and a ZooKeeper that is out of reach.
 
 use std::path::Path;
 
@@ -25,8 +25,33 @@ async fn account(cluster: &Cluster, role: &str, path: &Path) {
     std::fs::write(path, json!(kubeconfig).to_string()).unwrap();
 }
 
+/// Writes a kubeconfig with a client certificate for the user `name`.
+async fn certified_user(cluster: &Cluster, name: &str, path: &Path) {
+    let sign = r#"openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj "/CN=$1" -keyout "$0.key" |
+        openssl x509 -req -CA ca.crt -CAkey ca.key -set_serial 2 -extfile <(echo extendedKeyUsage=clientAuth) -out "$0.crt""#;
+    let mut command = cluster.command("bash");
+    command.args(["-c", sign]).arg(path).arg(name).current_dir(cluster.folder().join("plane"));
+    run(command, "").await.ok();
+    let file = |extension| Some(format!("{}.{extension}", path.display()));
+    let mut kubeconfig = Kubeconfig::read_from(cluster.kubeconfig()).unwrap();
+    kubeconfig.auth_infos[0].auth_info =
+        Some(AuthInfo { client_certificate: file("crt"), client_key: file("key"), ..Default::default() });
+    std::fs::write(path, json!(kubeconfig).to_string()).unwrap();
+}
+
+/// A kubelet would run it on a cordoned node, so the scheduler must too.
+async fn a_pod_with_a_node_name_runs_there(cluster: &Cluster) {
+    cluster.kubectl(&["cordon", "node-1"]).await.ok();
+    let run = ["-n", "orders", "run", "pinned", "--restart=Never", "--labels=machineid.dev/namespace=orders"];
+    let pinned = ["--image", Cluster::BUSYBOX, r#"--overrides={"spec": {"nodeName": "node-1"}}"#];
+    cluster.kubectl(&[&run[..], &pinned, &["--", "printenv", "MACHINE_ID"]].concat()).await.ok();
+    let printed_id =
+        async || cluster.kubectl(&["-n", "orders", "logs", "pinned"]).await.stdout.trim().parse::<u32>();
+    eventually("the pinned pod's id", printed_id).await;
+}
+
 #[tokio::test]
-async fn the_kubectl_plugin_works_through_the_operators_pod_for_those_who_may_exec() {
+async fn the_kubectl_plugin_does_what_the_users_role_allows() {
     let (cluster, folder) = (Cluster::start().await, scratch());
     cluster.install(&[]).await;
     std::os::unix::fs::symlink(binary(), folder.path().join("kubectl-machineid")).unwrap();
@@ -71,9 +96,30 @@ async fn the_kubectl_plugin_works_through_the_operators_pod_for_those_who_may_ex
     let with = |role: &str, line: &str| {
         format!("{line} -n {} --kubeconfig {}", Cluster::NAMESPACE, folder.path().join(role).display())
     };
+    let denied = plugin(&with("viewer", "status")).await.refused();
+    assert!(denied.contains("ClusterRole machineid-viewer") && denied.contains("forbidden"), "{denied}");
+
+    certified_user(&cluster, "developer", &folder.path().join("developer")).await;
+    let bind =
+        ["create", "clusterrolebinding", "viewers", "--clusterrole=machineid-viewer", "--user=developer"];
+    let account = format!("--serviceaccount={}:as-viewer", Cluster::NAMESPACE);
+    cluster.kubectl(&[&bind[..], &[&account]].concat()).await.ok();
+    let developer = |line: &str| format!("{line} --kubeconfig {}", folder.path().join("developer").display());
+    eventually("the role", async || plugin(&developer("check")).await.succeeded()).await;
+    assert!(has_line(&plugin(&developer("status")).await.ok(), &["Active:", "machineid-"]));
+    assert!(has_line(&plugin(&developer("leases orders")).await.ok(), &["Quarantined", "orders/lost"]));
+    assert_eq!(plugin(&with("viewer", "check")).await.ok(), "No findings in orders.\n");
+    assert_eq!(
+        plugin(&developer("leases other")).await.refused(),
+        "error: there is no pool \"other\"; the pools are: orders\n"
+    );
+    assert!(plugin(&developer("failover")).await.refused().contains("Role machineid-admin"));
+
     let denied = plugin(&with("viewer", "release orders 0 --yes")).await.refused();
     assert!(denied.contains("pods/exec") && denied.contains("forbidden"), "{denied}");
     assert!(plugin(&with("machineid-admin", "release orders 0 --yes")).await.ok().contains("Released id 0"));
     pool.until_counts((0, 0, 1024)).await;
     assert!(plugin(&with("machineid-admin", "failover")).await.ok().contains("has taken over from"));
+
+    a_pod_with_a_node_name_runs_there(&cluster).await;
 }

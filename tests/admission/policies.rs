@@ -65,19 +65,26 @@ async fn nobody_else_edits_the_id_the_count_or_the_label() {
 }
 
 #[tokio::test]
-async fn a_binding_cannot_overwrite_the_id() {
+async fn a_binding_may_copy_the_id_as_volcanos_do_but_cannot_change_it() {
     let (_, server) = shared().await;
-    let pod = leased_pod("bound").await;
-    let binding = json!({"metadata": {"name": "bound"}, "target": {"name": "node"}});
-    for path in ["/api/v1/namespaces/default/bindings", &format!("{pod}/binding")] {
-        for map in ["annotations", "labels"] {
-            let forged = with(binding.clone(), json!({"metadata": {map: {ID: "8"}}}));
-            assert_denied("a binding cannot carry", async || server.try_create(path, &forged).await).await;
-        }
+    let copied = json!({COUNT: "1", ID: "7", IDS: "7", NOT_BEFORE: "1"});
+    let forged = json!({ID: "8", IDS: "8", "machineid.dev/bits-0-5": "8"});
+    for (name, entries, is_legacy) in
+        [("copying", &copied, false), ("forging", &forged, false), ("forging-legacy", &forged, true)]
+    {
+        let pod = leased_pod(name).await;
+        let annotations = with(entries.clone(), json!({"scheduler": "note"}));
+        let metadata = json!({"name": name, "labels": entries, "annotations": annotations});
+        let path = if is_legacy { "/api/v1/namespaces/default/bindings" } else { &format!("{pod}/binding") };
+        server.create(path, &json!({"metadata": metadata, "target": {"name": "node"}})).await.unwrap();
+
+        let bound = server.get(&pod).await.unwrap();
+        assert_eq!(bound["spec"]["nodeName"], "node");
+        assert_eq!(bound["metadata"]["annotations"], with(copied.clone(), json!({"scheduler": "note"})));
+        assert_eq!(bound["metadata"]["labels"], json!({POOL_LABEL: name, ID: "7"}));
+        server.delete(&format!("{pod}?gracePeriodSeconds=0")).await.unwrap();
+        assert_refused(server.get(&pod).await, "not found");
     }
-    server.create(&format!("{pod}/binding"), &binding).await.unwrap();
-    server.delete(&format!("{pod}?gracePeriodSeconds=0")).await.unwrap();
-    assert_refused(server.get(&pod).await, "not found");
 }
 
 #[tokio::test]
@@ -146,13 +153,19 @@ async fn pods_fail_closed_without_an_operator_and_after_an_uninstall() {
         let deployment = json!({"metadata": {"name": "a"}, "spec": spec});
         server.try_create("/apis/apps/v1/namespaces/default/deployments", &deployment).await.unwrap();
     }
+    server.create(PODS, &plain_pod("plain")).await.unwrap();
+    for path in ["/api/v1/namespaces/default/bindings", &format!("{PODS}/plain/binding")] {
+        for map in ["annotations", "labels"] {
+            let forged = json!({"metadata": {"name": "plain", map: {ID: "8"}}, "target": {"name": "node"}});
+            assert_denied("a binding cannot carry", async || server.try_create(path, &forged).await).await;
+        }
+    }
 
     plane.helm(&["uninstall", "machineid"]).await.ok();
     assert_denied("webhook has not admitted it", async || server.try_create(PODS, &pod("kept")).await).await;
     let forged =
         json!({"metadata": {"annotations": {ID: "7"}}, "spec": {"schedulingGates": [{"name": GATE}]}});
     assert_refused(server.try_create(PODS, &with(pod("kept"), forged)).await, "cannot bring a machine id");
-    server.create(PODS, &plain_pod("plain")).await.unwrap();
 
     Installation::with(&plane, &["admissionPolicies.trustedSchedulers={admin}"]).await;
     server.get(&format!("{POOLS}/kept")).await.unwrap();

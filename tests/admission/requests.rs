@@ -29,7 +29,7 @@ fn review(object: Value) -> String {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
 }
 
-async fn certificate() -> CertificateDer<'static> {
+pub async fn certificate() -> CertificateDer<'static> {
     let secrets = Api::<Secret>::default_namespaced(ControlPlane::shared().await.client().await);
     let data = secrets.get("machineid-webhook").await.unwrap().data.unwrap();
     CertificateDer::from_pem_slice(&data["tls.crt"].0).unwrap()

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod address_families;
 mod bundled;
 mod churn;
 mod release;

@@ -29,6 +29,17 @@ spec: {policyName: {{ $.name }}, validationActions: [{{ $.action | default "Deny
 (has(dyn({{ . }}.spec).jobTemplate) ? dyn({{ . }}.spec).jobTemplate.spec.template : has(dyn({{ . }}.spec).template) ? dyn({{ . }}.spec).template : dyn({{ . }}))
 {{- end }}
 
+{{/* CEL: whether a binding has a label or annotation of the operator's. */}}
+{{- define "machineid.bindingOverwrites" -}}
+[object.metadata.?labels.orValue({}), object.metadata.?annotations.orValue({})].exists(entries, entries.exists(key, key.startsWith('machineid.dev/')))
+{{- end }}
+
+{{/* A match condition that leaves out the trusted schedulers' requests. */}}
+{{- define "machineid.notATrustedScheduler" -}}
+name: not-a-trusted-scheduler
+expression: {{ printf "!(request.userInfo.username in %s)" (toJson .Values.admissionPolicies.trustedSchedulers) | quote }}
+{{- end }}
+
 {{/* A pattern for the names of the annotations that the operator writes on a pod. */}}
 {{- define "machineid.operatorsAnnotation" -}}
 machineid[.]dev/(ids?([.].*)?|not-before|bits-.*)

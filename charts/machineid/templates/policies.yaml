@@ -20,12 +20,23 @@ spec:
           volume.?downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }}) ||
           volume.?projected.?sources.orValue([]).exists(source,
             source.?downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }})))
+    # The API server notes who wrote which field before it calls any webhook.
+    - name: labelledByAuthor
+      expression: >-
+        dyn(object.metadata).?managedFields.orValue([]).exists(entry,
+          entry.?fieldsV1[?'f:metadata'][?'f:labels'][?'f:machineid.dev/namespace'].hasValue())
   validations:
     - expression: variables.labelled || !(variables.gated || variables.readsId)
       reason: Forbidden
       message: >-
         this pod refers to a machine id, but asks for none; add the label machineid.dev/namespace=POOL
         (with kubectl debug --copy-to, pass --keep-labels)
+    - expression: "!variables.labelled || variables.gated || variables.labelledByAuthor"
+      reason: Forbidden
+      message: >-
+        another webhook added the label machineid.dev/namespace, and the machineid webhook did not run after it; put
+        the label in the pod's template, or give that webhook's MutatingWebhookConfiguration a name that sorts
+        before "machineid", because webhooks run in that order
     - expression: "!variables.labelled || variables.gated"
       reason: Forbidden
       message: >-
@@ -84,19 +95,17 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
-  {{- with .Values.admissionPolicies.trustedSchedulers }}
+  {{- if .Values.admissionPolicies.trustedSchedulers }}
   matchConditions:
-    - name: not-a-trusted-scheduler
-      expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
+    - {{- include "machineid.notATrustedScheduler" . | nindent 6 }}
   {{- end }}
   validations:
     - expression: >-
-        !object.metadata.?annotations.orValue({}).exists(key, key.startsWith('machineid.dev/')) &&
-        !object.metadata.?labels.orValue({}).exists(key, key.startsWith('machineid.dev/'))
+        !{{ include "machineid.bindingOverwrites" . }}
       reason: Forbidden
       message: >-
-        a binding cannot carry machineid.dev/ labels or annotations, which would overwrite the pod's; if a
-        scheduler copies them unchanged, list it in the machineid chart's admissionPolicies.trustedSchedulers
+        a binding cannot carry machineid.dev/ labels or annotations, which would overwrite the pod's; the
+        machineid webhook takes them out, so check that a replica of the operator is ready
 
 {{- include "machineid.policy" (dict "root" . "name" "machineid-debug-containers") }}
 spec:
@@ -110,4 +119,20 @@ spec:
         !{{ include "machineid.readsId" "object.spec.?ephemeralContainers.orValue([])" }}
       reason: Forbidden
       message: this container refers to a machine id, but its pod has none; remove the variable
+
+{{- include "machineid.policy" (dict "root" . "name" "machineid-viewer-tokens") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [serviceaccounts/token]
+        resourceNames: [machineid-viewer-token]
+        operations: [CREATE]
+  validations:
+    # With any other audience, a viewer would gain what is granted to all service accounts.
+    - expression: object.spec.audiences == ['machineid.dev/viewer'] && object.spec.expirationSeconds <= 600
+      reason: Forbidden
+      message: a viewer's token has only the audience machineid.dev/viewer, and lasts 10 minutes
 {{- end }}

@@ -25,6 +25,8 @@ rules:
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
   # Tell users why a pod waits.
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # Check a viewer's token.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   # Keep the webhook's caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

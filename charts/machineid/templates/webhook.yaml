@@ -43,3 +43,20 @@ webhooks:
     sideEffects: None
     timeoutSeconds: 2
     admissionReviewVersions: [v1]
+  # Volcano copies a pod's annotations into its binding. This takes ours out, and a policy refuses any that are left.
+  - name: bindings.machineid.dev
+    clientConfig:
+      service: {name: machineid, namespace: {{ .Release.Namespace | quote }}, path: /bindings, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+    matchConditions:
+      - name: would-overwrite-the-pods-id
+        expression: >-
+          {{ include "machineid.bindingOverwrites" . }}
+      {{- if .Values.admissionPolicies.trustedSchedulers }}
+      - {{- include "machineid.notATrustedScheduler" . | nindent 8 }}
+      {{- end }}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 5
+    admissionReviewVersions: [v1]

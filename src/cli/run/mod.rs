@@ -7,15 +7,15 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::admin::viewer;
 use crate::controller::{self, Controller};
 use crate::kubernetes::PoolCache;
 use crate::lease::{BadName, Instance};
-use crate::{webhook, zk};
+use crate::{listen, webhook, zk};
 
 /// Run the operator: the webhook, and the controller while this replica is the active one
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, env = "MACHINEID_POD_NAME", value_name = "NAME", value_parser = replica_name)]
     pod_name: String,
     /// Where /healthz, /readyz and /metrics are served
-    #[arg(long, env = "MACHINEID_HTTP_ADDRESS", value_name = "IP:PORT", default_value = "0.0.0.0:8080", value_parser = address)]
+    #[arg(long, env = "MACHINEID_HTTP_ADDRESS", value_name = "IP:PORT", default_value = "[::]:8080", value_parser = address)]
     http_address: SocketAddr,
     #[command(flatten)]
     logs: logs::Settings,
@@ -59,7 +59,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = kube::Client::try_default()
         .await
         .context("cannot find the API server; run in a pod, or set KUBECONFIG")?;
-    let listener = TcpListener::bind(args.http_address).await;
+    // Its own metrics, which nobody reads: what viewers ask is not the controller's traffic.
+    let viewers_connector = args.zookeeper.connector(zk::Metrics::default())?;
+    let viewers = viewer::routes(client.clone(), viewers_connector, &args.webhook.pod_namespace);
+    let listener = listen::bind(args.http_address).await;
     let listener =
         listener.with_context(|| format!("cannot listen on --http-address {}", args.http_address))?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -98,6 +101,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             args.webhook,
             client.clone(),
             pools.clone(),
+            viewers,
             webhook_metrics,
             ready_sender,
             shutdown.clone(),
