@@ -44,7 +44,7 @@ async fn a_pod_with_a_node_name_runs_there(cluster: &Cluster) {
     cluster.kubectl(&["cordon", "node-1"]).await.ok();
     let run = ["-n", "orders", "run", "pinned", "--restart=Never", "--labels=machineid.dev/namespace=orders"];
     let pinned = ["--image", Cluster::BUSYBOX, r#"--overrides={"spec": {"nodeName": "node-1"}}"#];
-    cluster.kubectl(&[&run[..], &pinned, &["--", "printenv", "MACHINE_ID"]].concat()).await.ok();
+    cluster.kubectl(&[&run[..], &pinned, &["--", "sh", "-c", "echo $MACHINE_ID"]].concat()).await.ok();
     let printed_id =
         async || cluster.kubectl(&["-n", "orders", "logs", "pinned"]).await.stdout.trim().parse::<u32>();
     eventually("the pinned pod's id", printed_id).await;

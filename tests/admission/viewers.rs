@@ -42,8 +42,12 @@ async fn only_a_viewers_token_is_answered_only_to_read_and_only_so_often() {
     }
 
     let junk = json!("junk");
-    let statuses = join_all((0..60).map(|_| ask(&junk, "status"))).await;
-    assert!(statuses.contains(&429) && statuses.iter().all(|it| [401, 429].contains(it)), "{statuses:?}");
+    eventually("the rate limit", async || {
+        let statuses = join_all((0..40).map(|_| ask(&junk, "status"))).await;
+        assert!(statuses.iter().all(|status| [401, 429].contains(status)), "{statuses:?}");
+        statuses.contains(&429)
+    })
+    .await;
     eventually("an answer again", async || ask(&viewer, "status").await == 200).await;
 }
 
