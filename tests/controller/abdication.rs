@@ -1,9 +1,12 @@
 //! An active replica that cannot do its work makes way.
 
+use std::sync::Arc;
+
 use machineid::controller::{Controller, Paths};
 use machineid::kubernetes::PoolCache;
 use machineid::kubernetes::cluster_uid;
 use machineid::zk;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -24,13 +27,14 @@ async fn an_active_that_is_cut_off_from_the_api_server_hands_over() {
     assert!(cut_off.log().contains("cannot reach the API server"));
 }
 
-/// A log that makes every task panic that writes a line with this text.
-#[derive(Clone, Copy)]
-struct Tripwire(&'static str);
+/// A log that makes the first task panic that writes a line with this text.
+#[derive(Clone)]
+struct Tripwire(Arc<Mutex<Option<&'static str>>>);
 
 impl std::io::Write for Tripwire {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        assert!(!String::from_utf8_lossy(line).contains(self.0), "the test ends this task");
+        let tripped = self.0.lock().take_if(|text| String::from_utf8_lossy(line).contains(*text));
+        assert!(tripped.is_none(), "the test ends this task");
         Ok(line.len())
     }
 
@@ -39,14 +43,16 @@ impl std::io::Write for Tripwire {
     }
 }
 
-/// Runs a controller in this process, with `tripwire` for its log, until `test` has ended.
+/// Runs a controller in this process, with a [`Tripwire`] for its log, until `test` has ended.
 async fn with_controller(
     world: &World,
-    tripwire: Tripwire,
+    panics_at: &'static str,
     test: impl AsyncFnOnce(watch::Receiver<Option<String>>),
 ) {
-    let _log =
-        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(move || tripwire).finish());
+    let tripwire = Tripwire(Arc::new(Mutex::new(Some(panics_at))));
+    let _log = tracing::subscriber::set_default(
+        tracing_subscriber::fmt().with_writer(move || tripwire.clone()).finish(),
+    );
     let (client, (stuck, cause)) = (world.plane.client().await, watch::channel(None));
     let connector = zk::Settings::new(world.zookeeper.connect()).connector(Default::default()).unwrap();
     let pools = PoolCache::default();
@@ -69,7 +75,7 @@ async fn with_controller(
 #[tokio::test]
 async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
     let world = World::start().await;
-    with_controller(&world, Tripwire("this replica is active"), async |cause| {
+    with_controller(&world, "this replica is active", async |cause| {
         assert!(eventually("the cause", async || cause.borrow().clone()).await.contains("panicked"));
     })
     .await;
@@ -83,7 +89,7 @@ async fn a_controller_whose_work_has_stopped_leaves_the_election_and_says_so() {
 #[tokio::test]
 async fn one_pools_panic_stops_only_that_pool_and_only_for_a_moment() {
     let world = World::start().await;
-    with_controller(&world, Tripwire("id reserved"), async |cause| {
+    with_controller(&world, "id reserved", async |cause| {
         let fatal = world.apply("fatal", json!({"reserved": [{"from": 0, "to": 0}]})).await;
         fatal.until("Ready", "InternalError").await;
         world.pool("other", json!({})).await;

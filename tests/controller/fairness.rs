@@ -109,7 +109,7 @@ async fn a_webhook_that_hangs_in_one_namespace_holds_up_no_other() {
     let soon = std::time::Duration::from_secs(9);
     tokio::time::timeout(soon, bystander.id("pod")).await.expect("the pod waited for another namespace's");
     for name in &names {
-        assert!(stuck.until_told(name, "PatchFailed").await.contains("hangs.example.com"));
+        assert!(stuck.until_told(name, "PatchFailed").await.contains("pods of this namespace fails"));
     }
 
     world.plane.kubectl(&["delete", "validatingwebhookconfiguration", "hangs"]).await.ok();

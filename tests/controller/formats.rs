@@ -8,7 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use machineid::clock;
 use machineid::kubernetes::cluster_uid;
-use machineid::lease::Ledger;
+use machineid::lease::{HolderKind, Ledger};
 use machineid::zk::{Op, Session};
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
@@ -105,7 +105,7 @@ fn leases(ledger: &Ledger) -> Vec<String> {
     let describe = |holder: machineid::lease::Holder| {
         format!("{} {} {:?}", holder.id, holder.instance, end(json!(holder.record())))
     };
-    ledger.holders().map(describe).collect()
+    ledger.holders().filter(|holder| !matches!(holder.kind, HolderKind::Spare { .. })).map(describe).collect()
 }
 
 #[tokio::test]
@@ -131,7 +131,8 @@ async fn the_operator_carries_on_from_what_release_0_1_0_stored() {
     assert_eq!(leases(&busy.ledger(&session).await), stored);
 
     // The released id has yet to rest, so only the two that were never used are free.
-    assert_eq!([busy.launch("new-1", "silent").await, busy.launch("new-2", "silent").await], [14, 15]);
+    let unused = [busy.launch("new-1", "silent").await, busy.launch("new-2", "silent").await];
+    assert!(matches!(unused, [14, 15] | [15, 14]), "{unused:?}");
     busy.add("new-3").await;
     busy.until_told("new-3", "PoolExhausted").await;
     recovering.until("Ready", "Recovering").await;

@@ -50,7 +50,7 @@ async fn a_full_pool_says_so_and_serves_the_pod_when_it_grows() {
     pool.add_with("both", wanting(2)).await;
     pool.id("both").await;
     pool.add("late").await;
-    assert!(pool.until_told("late", "PoolExhausted").await.contains("machineid leases full"));
+    assert!(pool.until_told("late", "PoolExhausted").await.contains("no free id: 2 leased"));
     assert!(pool.event("late", "PoolExhausted").await.contains("no free id"));
     pool.until("Exhausted", "Exhausted").await;
     pool.event("full", "Exhausted").await;
@@ -70,7 +70,7 @@ async fn a_pod_that_wants_many_gets_all_or_none_and_is_not_starved() {
     }
     pool.add_with("workers", wanting(3)).await;
     pool.add("single").await;
-    assert!(pool.until_told("single", "PoolExhausted").await.contains("many/workers"));
+    assert!(pool.until_told("single", "PoolExhausted").await.contains("first in line, which wants 3"));
     pool.remove("a").await;
     pool.until_counts((2, 0, 2)).await;
     pool.keeps_waiting("single", 1).await;

@@ -67,21 +67,19 @@ impl Pool {
     }
 
     pub async fn status(&self) -> MachineIdNamespaceStatus {
-        let status = self.api.get(&self.name).await.ok().and_then(|pool| pool.status).unwrap_or_default();
-        let counted = status.leased + status.quarantined + status.external + status.available;
-        assert_eq!(counted, status.capacity, "{status:?}");
-        status
+        self.api.get(&self.name).await.ok().and_then(|pool| pool.status).unwrap_or_default()
     }
 
     pub async fn until_spare(&self, count: i64) {
         eventually(&format!("{count} spare ids"), async || self.status().await.spare == count).await;
     }
 
-    /// Waits until `leased`, `quarantined` and `available` are as given.
+    /// Waits until `leased`, `quarantined` and `available` are as given, and all counts add up.
     pub async fn until_counts(&self, counts: (i64, i64, i64)) -> MachineIdNamespaceStatus {
         eventually(&format!("leased, quarantined and available to be {counts:?}"), async || {
             let status = self.status().await;
-            if (status.leased, status.quarantined, status.available) == counts {
+            let sum = status.leased + status.quarantined + status.external + status.available;
+            if (status.leased, status.quarantined, status.available) == counts && sum == status.capacity {
                 Ok(status)
             } else {
                 Err(status)

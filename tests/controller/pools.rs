@@ -12,7 +12,7 @@ async fn a_second_pool_on_one_namespace_is_not_ready() {
     let second = world.apply("twin-a", json!({"cosidNamespace": "twins"})).await;
     assert!(second.until("Ready", "DuplicateNamespace").await.contains("twin-b"));
     second.add("pod").await;
-    assert!(second.until_told("pod", "PoolNotReady").await.contains("twin-b"));
+    assert!(second.until_told("pod", "PoolNotReady").await.contains("DuplicateNamespace"));
     assert_eq!(first.launch("pod", "node").await, 0);
 }
 

@@ -123,7 +123,7 @@ async fn a_malformed_counter_stops_its_pool_until_it_is_repaired() {
     let pool = world.apply("counter", json!({})).await;
     assert!(pool.until("Ready", "MalformedCounter").await.contains(&path));
     pool.add("pod").await;
-    assert!(pool.until_told("pod", "PoolNotReady").await.contains(&path));
+    assert!(pool.until_told("pod", "PoolNotReady").await.contains("MalformedCounter"));
 
     session.commit(&[Op::Set { path, data: vec![0, 0, 0, 2], version: Some(0) }]).await.unwrap();
     assert_eq!(pool.id("pod").await, 2);
@@ -157,7 +157,7 @@ async fn a_post_dated_id_is_reported_and_holds_up_no_takeover() {
     let pool = world.pool("postdated", json!({"machineBits": 1, "reclaimExpired": true})).await;
     pool.until("Consistent", "PostDated").await;
     assert_eq!(pool.launch("pod", "node").await, 1);
-    pool.until_counts((1, 0, 0)).await;
+    pool.until_counts((1, 1, 0)).await;
 }
 
 #[tokio::test]

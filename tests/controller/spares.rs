@@ -69,7 +69,7 @@ async fn a_pod_starts_behind_a_silent_network_and_its_second_id_comes_back() {
     let operator =
         world.chart.operator(&network.address().to_string()).set("session-timeout", "40s").start().await;
     world.chart.admitting().await;
-    let pool = world.pool("silent", json!({"machineBits": 4, "expireAfter": "5m"})).await;
+    let pool = world.pool("silent", json!({"machineBits": 4, "spare": null, "expireAfter": "5m"})).await;
     pool.until_spare(1).await;
 
     // The claim for the pod hangs, and arrives when the pod has long started with a spare id.
@@ -85,7 +85,7 @@ async fn a_pod_starts_behind_a_silent_network_and_its_second_id_comes_back() {
 async fn spare_ids_serve_during_the_pause_after_a_wipe() {
     let world = World::start().await;
     let _operator = world.operator().await;
-    let pool = world.pool("wiped", json!({"machineBits": 5, "expireAfter": "1h"})).await;
+    let pool = world.pool("wiped", json!({"machineBits": 5, "spare": null, "expireAfter": "1h"})).await;
     let before = pool.launch("before", "node").await;
     pool.until_spare(2).await;
 
@@ -109,7 +109,7 @@ async fn spare_ids_serve_during_the_pause_after_a_wipe() {
 async fn a_restored_etcd_does_not_hand_out_a_spare_id_twice() {
     let world = World::start().await;
     let operator = world.operator().await;
-    let pool = world.pool("restored", json!({"machineBits": 4})).await;
+    let pool = world.pool("restored", json!({"machineBits": 4, "spare": 1})).await;
     let _node = Node::join(&pool.client, "node").await;
     pool.until_spare(1).await;
     world.zookeeper.kill();

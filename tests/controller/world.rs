@@ -41,10 +41,9 @@ impl World {
         self.chart.start(&self.zookeeper.connect()).await
     }
 
-    /// Applies a pool with short timings and `spec` on top, and does not wait for it.
+    /// Applies a pool with short timings, no spare ids and `spec` on top, and does not wait for it.
     pub async fn apply(&self, name: &str, spec: Value) -> Pool {
-        let mut whole =
-            json!({"machineBits": 2, "expireAfter": "5s", "quarantine": "5s", "reuseDelay": "1s"});
+        let mut whole = json!({"machineBits": 2, "spare": 0, "expireAfter": "5s", "quarantine": "5s", "reuseDelay": "1s"});
         json_patch::merge(&mut whole, &spec);
         Pool::create(self.plane.client().await, name, whole).await
     }

@@ -95,7 +95,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { tenures, violations, snowflakes, duplicates, gaps } = self;
-        write!(formatter, "{} pods made {snowflakes} Snowflake ids; ", tenures.len())?;
+        write!(formatter, "{} holders made {snowflakes} Snowflake ids; ", tenures.len())?;
         write!(
             formatter,
             "{duplicates} duplicates, {} violations; {} handovers",

@@ -58,7 +58,8 @@ impl Site {
     /// Creates a pool with short delays and `spec`.
     pub async fn pool(&self, name: &str, spec: Value) -> Pool {
         let expiry = format!("{EXPIRE_AFTER:?}");
-        let mut whole = json!({"expireAfter": expiry, "quarantine": expiry, "reuseDelay": "200ms"});
+        let mut whole =
+            json!({"spare": 0, "expireAfter": expiry, "quarantine": expiry, "reuseDelay": "200ms"});
         json_patch::merge(&mut whole, &spec);
         Pool::create(self.plane.client().await, name, whole).await
     }

@@ -49,7 +49,7 @@ async fn pods_get_ids_through_mutual_tls_and_sasl_and_through_digest() {
         let list = ["get", "pods", "--namespace", Cluster::NAMESPACE, "--output=name"];
         eventually("one replica", async || cluster.kubectl(&list).await.ok().lines().count() == 1).await;
         add_pool(&cluster, name).await;
-        assert_eq!(run_pod(&cluster, name).await, 0);
+        assert!(run_pod(&cluster, name).await <= 64, "{name} got an id beyond a new pool's spare ids");
 
         let (acl, _) = stranger.client().get_acl(&format!("/{name}/cosid/{name}/__counter")).await.unwrap();
         let mut schemes: Vec<_> = acl.iter().map(|entry| entry.scheme()).collect();

@@ -147,7 +147,11 @@ fn what_the_last_active_saw_of_the_node_counts_unless_that_has_changed() {
         ),
         ("healthy for the rest", healthy().nodes(5, |at| vec![("a", ready(at))]), QUARANTINE_OVER),
         ("not Ready in between", healthy().nodes(5, restarted), stay_healthy(Some("a"))),
-        ("still deleted", off().nodes(0, |_| Vec::new()), QUARANTINE_OVER),
+        (
+            "still off",
+            off().nodes(0, |_| vec![("a", Node { out_of_service: true, ..ready(0) })]),
+            QUARANTINE_OVER,
+        ),
         (
             "back in between",
             off().nodes(2, |at| Vec::from_iter((at < NOW).then(|| ("a", ready(at))))),

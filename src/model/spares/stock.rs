@@ -74,7 +74,13 @@ impl SparePlan {
             let holders: Vec<Holder> = seen.ledger.holders_of(id).collect();
             match holders.as_slice() {
                 _ if is_wanted_elsewhere => continue,
-                [holder] if holder.is_spare_of(seen.cluster) && !seen.ledger.is_contested(id) => {}
+                [holder] if holder.is_spare_of(seen.cluster) && !seen.ledger.is_contested(id) => {
+                    // CosId before 3.3 ignores the stable mark when the pool is full.
+                    if holder.stamp < seen.now - seen.config.renew_interval() {
+                        self.writes
+                            .push(Write::quiet(Request::Renew { lease: holder.lease(), record: None }));
+                    }
+                }
                 [] if matches!(pool, PoolState::Paused { .. }) => {
                     let instance = self.new_instance(seen);
                     let restore =

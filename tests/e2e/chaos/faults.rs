@@ -1,12 +1,14 @@
 //! The faults of the chaos run. Each one heals before it returns.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures::future::join_all;
 use tokio::time::sleep;
 
+use super::SHELTERED;
 use crate::replicas;
 use crate::scene::{QUARANTINE, Scene, container_id};
 use crate::support::{Cluster, eventually, run};
@@ -26,7 +28,10 @@ pub enum Fault {
     FreezeZooKeeperServer,
     CutOffZooKeeperServer,
     LoseQuorum,
+    LoseQuorumWhileScalingUp,
 }
+
+pub static SPARE_IDS_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// Faults that come one after another, beside those of the other lanes.
 pub struct Lane {
@@ -42,13 +47,14 @@ pub const LANES: [Lane; 3] = [
     Lane {
         faults: &[FreezeKubelet, KillKubelet, CutOffKubelet],
         head_start: Duration::ZERO,
-        rest: Duration::from_secs(40),
+        rest: Duration::from_secs(80),
     },
     Lane {
         faults: &[
             WipeZooKeeper,
             KillZooKeeperServer,
             FreezeZooKeeperServer,
+            LoseQuorumWhileScalingUp,
             CutOffZooKeeperServer,
             LoseQuorum,
             RestoreZooKeeper,
@@ -56,17 +62,22 @@ pub const LANES: [Lane; 3] = [
             KillZooKeeperServer,
             FreezeZooKeeperServer,
             CutOffZooKeeperServer,
+            LoseQuorumWhileScalingUp,
             KillZooKeeperServer,
             FreezeZooKeeperServer,
-            LoseQuorum,
+            CutOffZooKeeperServer,
+            LoseQuorumWhileScalingUp,
+            KillZooKeeperServer,
+            FreezeZooKeeperServer,
+            CutOffZooKeeperServer,
         ],
         head_start: Duration::from_secs(2),
-        rest: Duration::from_secs(12),
+        rest: Duration::from_secs(16),
     },
     Lane {
         faults: &[FreezeActive, KillActive, CutOffActive],
         head_start: Duration::from_secs(22),
-        rest: Duration::from_secs(20),
+        rest: Duration::from_secs(35),
     },
 ];
 
@@ -79,6 +90,7 @@ impl Fault {
         let cluster = &*scene.cluster;
         let index = rng.usize(..ENSEMBLE.len());
         let server = ENSEMBLE[index];
+        let majority = [server, ENSEMBLE[(index + 1) % 3]];
         let outage = sleep(OUTAGE);
         match self {
             FreezeKubelet => frozen(cluster, "kubelet-2", strand_pods(scene)).await,
@@ -107,7 +119,13 @@ impl Fault {
                 let [client, quorum, election] = [2181, 2881, 3881].map(|first| first + index);
                 cut_off(cluster, "server", &format!("tcp dport {{ {client}, {quorum}, {election} }}")).await;
             }
-            LoseQuorum => killed(cluster, &[server, ENSEMBLE[(index + 1) % 3]], outage).await,
+            LoseQuorum => killed(cluster, &majority, outage).await,
+            LoseQuorumWhileScalingUp => {
+                // A full pool keeps no spare ids.
+                scale(scene, SHELTERED / 3).await;
+                sleep(OUTAGE * 2).await;
+                killed(cluster, &majority, start_pods_with_spare_ids(scene)).await;
+            }
         }
     }
 }
@@ -116,6 +134,17 @@ impl Fault {
 async fn strand_pods(scene: &Scene) {
     scene.kubectl("delete pods --selector=app=exposed --force --wait=false").await.ok();
     sleep(QUARANTINE * 2).await;
+}
+
+async fn scale(scene: &Scene, replicas: u32) {
+    scene.kubectl(&format!("scale deployment/sheltered --replicas={replicas}")).await.ok();
+}
+
+async fn start_pods_with_spare_ids(scene: &Scene) {
+    scale(scene, SHELTERED).await;
+    sleep(OUTAGE).await;
+    let list = scene.pools.get(&scene.name).await.unwrap().status.and_then(|status| status.spares);
+    SPARE_IDS_TAKEN.fetch_add(list.map_or(0, |list| list.taken.len()), Ordering::Relaxed);
 }
 
 async fn frozen(cluster: &Cluster, server: &str, meanwhile: impl Future<Output = ()>) {
