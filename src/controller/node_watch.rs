@@ -3,9 +3,8 @@
 //! They are polled, because a watch of every node's Lease would cost more and could not prove
 //! that it is current. The view outlasts a term, so an outage of ZooKeeper restarts no wait.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
@@ -17,20 +16,36 @@ use crate::kubernetes::read_nodes;
 use crate::model::node::{NodeHistory, NodeScope};
 
 const TICK: Duration = Duration::from_millis(100);
-/// Longer than the time from one term to the next.
-const DEMAND_LASTS: Duration = Duration::from_secs(30);
+/// Longer than the time from one term to the next, in which nobody asks.
+const DEMAND_LASTS: Duration = Duration::from_secs(15);
 
-struct Demand {
-    scope: NodeScope,
-    poll_interval: Millis,
-    made: Instant,
+/// When each thing was last asked for.
+#[derive(Default)]
+struct Demands {
+    all: Option<Instant>,
+    named: BTreeMap<String, Instant>,
+    poll_intervals: BTreeMap<Millis, Instant>,
+}
+
+impl Demands {
+    /// The shortest poll interval that is still asked for, unless no node is.
+    fn poll_interval(&mut self) -> Option<Millis> {
+        let lasts = |asked: &mut Instant| asked.elapsed() < DEMAND_LASTS;
+        self.all.take_if(|asked| !lasts(asked));
+        self.named.retain(|_, asked| lasts(asked));
+        self.poll_intervals.retain(|_, asked| lasts(asked));
+        self.poll_intervals.keys().next().copied()
+    }
+
+    fn scope(&self) -> NodeScope {
+        NodeScope { all: self.all.is_some(), named: self.named.keys().cloned().collect() }
+    }
 }
 
 #[derive(Default)]
 pub struct NodeWatch {
     history: RwLock<NodeHistory>,
-    /// By pool.
-    demands: Mutex<HashMap<String, Arc<Demand>>>,
+    demands: Mutex<Demands>,
 }
 
 impl NodeWatch {
@@ -38,24 +53,16 @@ impl NodeWatch {
         self.history.read()
     }
 
-    /// Says which nodes the ids of `pool` wait for. It must be said again every few seconds.
-    pub fn demand(&self, pool: &str, scope: NodeScope, poll_interval: Millis) {
-        let mut demands = self.demands.lock();
+    /// Says which nodes some ids wait for. It must be said again every few seconds.
+    pub fn demand(&self, scope: NodeScope, poll_interval: Millis) {
         if scope.is_empty() {
-            demands.remove(pool);
-        } else {
-            demands.insert(pool.to_owned(), Arc::new(Demand { scope, poll_interval, made: Instant::now() }));
+            return;
         }
-    }
-
-    /// Keeps what `pool` last asked for, and adds `scope`.
-    pub fn extend_demand(&self, pool: &str, mut scope: NodeScope, poll_interval: Millis) {
-        let before = self.demands.lock().get(pool).cloned();
-        if let Some(before) = before {
-            scope.all |= before.scope.all;
-            scope.named.extend(before.scope.named.iter().cloned());
-        }
-        self.demand(pool, scope, poll_interval);
+        let now = Instant::now();
+        let mut demands = self.demands.lock();
+        demands.all = scope.all.then_some(now).or(demands.all);
+        demands.named.extend(scope.named.into_iter().map(|name| (name, now)));
+        demands.poll_intervals.insert(poll_interval, now);
     }
 
     /// Keeps the view current, for ever.
@@ -63,12 +70,7 @@ impl NodeWatch {
         let mut last_read: Option<Instant> = None;
         loop {
             sleep(TICK).await;
-            let demands: Vec<Arc<Demand>> = {
-                let mut demands = self.demands.lock();
-                demands.retain(|_, demand| demand.made.elapsed() < DEMAND_LASTS);
-                demands.values().cloned().collect()
-            };
-            let Some(interval) = demands.iter().map(|demand| demand.poll_interval).min() else {
+            let Some(interval) = self.demands.lock().poll_interval() else {
                 *self.history.write() = NodeHistory::default();
                 last_read = None;
                 continue;
@@ -76,10 +78,7 @@ impl NodeWatch {
             if last_read.is_some_and(|at| (at.elapsed().as_millis() as Millis) < interval) {
                 continue;
             }
-            let scope = NodeScope {
-                all: demands.iter().any(|demand| demand.scope.all),
-                named: demands.iter().flat_map(|demand| demand.scope.named.iter().cloned()).collect(),
-            };
+            let scope = self.demands.lock().scope();
             match read_nodes(client.clone(), scope).await {
                 Ok(snapshot) => self.history.write().record(&snapshot, interval),
                 Err(error) => error.log(),

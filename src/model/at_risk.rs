@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 
 use super::observations::{Observations, PodStatus};
 use super::request::{Request, Restore};
+use super::spares::{self, SpareState};
 use super::write::{Event, Write};
 use crate::api::{AtRisk, RememberedLease};
 use crate::lease::{Holder, HolderRecord, PodEnd};
@@ -47,9 +48,14 @@ pub fn assess(seen: &Observations) -> AtRisk {
         let others = seen.own_holders().filter(|holder| !is_remembered(holder));
         grace_seconds = others.filter_map(|holder| Some(holder.record()?.grace_seconds)).max().unwrap_or(0);
     }
+    // A pod that nobody remembers may have taken a spare id at any time since that was last renewed.
+    let unaccounted = spares::leases(seen.cluster, seen.ledger).filter(|holder| {
+        matches!(seen.reads.spares.state(holder), None | Some(SpareState::Unaccounted { .. }))
+    });
+    let taken_after = unaccounted.map(|holder| holder.stamp).min();
     AtRisk {
-        node_alive_at: if all_fit { node_alive_at } else { 0 },
-        grace_seconds: grace_seconds.into(),
+        node_alive_at: if all_fit { node_alive_at.min(taken_after.unwrap_or(node_alive_at)) } else { 0 },
+        grace_seconds: grace_seconds.max(taken_after.map_or(0, |_| seen.reads.spares.longest_grace)).into(),
         leases,
     }
 }

@@ -46,6 +46,8 @@ pub struct Claims<'a> {
     predecessors: BTreeSet<&'a NamespacedName>,
     /// The ids that nobody holds, and every cluster's spare ids.
     free: u64,
+    /// Those and the ids that this cluster's pods hold.
+    free_or_own: u64,
 }
 
 impl<'a> Claims<'a> {
@@ -55,12 +57,8 @@ impl<'a> Claims<'a> {
         holdings: &'a Holdings,
         predecessors: BTreeSet<&'a NamespacedName>,
     ) -> Self {
-        Self {
-            seen,
-            holdings,
-            predecessors,
-            free: capacity(seen).saturating_sub(seen.ledger.in_use_count() as u64),
-        }
+        let free = capacity(seen).saturating_sub(seen.ledger.in_use_count() as u64);
+        Self { seen, holdings, predecessors, free, free_or_own: free + u64::from(holdings.total()) }
     }
 
     /// Serves the queue in order. Nobody overtakes a pod that waits for many ids, if it can get them.
@@ -157,7 +155,7 @@ impl<'a> Claims<'a> {
         }
         // A pod that wants one id holds up nobody who could be served.
         if pod.count > 1 {
-            let within_reach = within_reach(seen, self.free + u64::from(self.holdings.total()));
+            let within_reach = within_reach(seen, self.free_or_own);
             if u64::from(pod.count) > within_reach {
                 return Some(Skip::TooMany { within_reach });
             }

@@ -9,7 +9,7 @@ use crate::support::eventually;
 use crate::world::World;
 
 #[tokio::test]
-async fn a_failover_does_not_start_the_wait_for_a_deleted_node_again() {
+async fn neither_a_failover_nor_an_outage_starts_the_wait_for_a_deleted_node_again() {
     let world = World::start().await;
     let operator = world.operator().await;
     let pool = world.pool("spot", json!({"machineBits": 1, "quarantine": "20s"})).await;
@@ -28,6 +28,18 @@ async fn a_failover_does_not_start_the_wait_for_a_deleted_node_again() {
     let restarted = Instant::now();
     operator.respawn();
     assert_eq!(pool.id("next").await, id);
+    assert!(restarted.elapsed() < Duration::from_secs(20));
+
+    // This time nothing can be recorded before ZooKeeper is back.
+    pool.start("next", "deleted-later").await;
+    world.zookeeper.kill();
+    pool.until("Ready", "ZooKeeperUnavailable").await;
+    pool.remove("next").await;
+    pool.add("last").await;
+    tokio::time::sleep(Duration::from_secs(20)).await;
+    world.zookeeper.restart().await;
+    let restarted = Instant::now();
+    assert_eq!(pool.id("last").await, id);
     assert!(restarted.elapsed() < Duration::from_secs(20));
 }
 

@@ -101,7 +101,7 @@ impl<'a> Reporter<'a> {
             return;
         };
         let scope = self.replica.pods.pool(&self.name).lock().nodes_of_unproven_ends();
-        self.replica.nodes.extend_demand(&self.name, scope, config.poll_interval());
+        self.replica.nodes.demand(scope, config.poll_interval());
     }
 
     async fn report_outage(&mut self, blocker: &Blocker) {

@@ -201,11 +201,7 @@ impl<'a> Worker<'a> {
 
         let config = self.reconciler.config();
         if ticked {
-            self.term.replica.nodes.demand(
-                &config.name,
-                self.reconciler.nodes_to_read(),
-                config.poll_interval(),
-            );
+            self.term.replica.nodes.demand(self.reconciler.nodes_to_read(), config.poll_interval());
         }
         if ticked && is_due(self.polled, config.poll_interval()) {
             self.polled = Some(Instant::now());
