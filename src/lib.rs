@@ -3,7 +3,7 @@
 //! Imports point one way, from the first of these lines to the last:
 //!
 //! - [`cli`]: flags and output.
-//! - [`admin`], then [`controller`] and [`webhook`]: the programs.
+//! - [`admin`] and `exec`, then [`controller`] and [`webhook`]: the programs.
 //! - [`kubernetes`], [`store`] and [`elector`]: their I/O.
 //! - [`model`]: every decision, without I/O.
 //! - [`api`] and [`lease`]: what is stored in Kubernetes and in ZooKeeper.
@@ -16,6 +16,8 @@ pub mod cli;
 pub mod clock;
 pub mod controller;
 pub mod elector;
+#[cfg(target_os = "linux")]
+pub mod exec;
 pub mod kubernetes;
 pub mod lease;
 mod listen;

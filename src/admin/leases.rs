@@ -9,6 +9,7 @@ use crate::clock::Millis;
 use crate::lease::{Dir, Holder, HolderKind, Key, PodEnd};
 use crate::model::lease_state::LeaseState;
 use crate::model::observations::Observations;
+use crate::model::process::waits_for;
 use crate::zk::Session;
 
 const PARALLEL_READS: usize = 256;
@@ -32,6 +33,8 @@ pub enum Kind {
     Pod,
     /// A pod of another cluster.
     OtherCluster,
+    /// A command under `machineid exec`.
+    Process,
     /// A program that uses CosId.
     CosId,
     /// A cluster that keeps the id at hand for an outage.
@@ -50,13 +53,13 @@ pub struct LeaseRow {
     pub state: String,
     /// What kind of holder it has.
     pub kind: Option<Kind>,
-    /// A pod as `namespace/name`, or a CosId client's instance.
+    /// A pod as `namespace/name`, a command as `program[pid]`, or a CosId client's instance.
     pub holder: Option<String>,
     /// The pod's UID.
     pub uid: Option<String>,
     /// The pod's cluster.
     pub cluster: Option<String>,
-    /// The pod's node.
+    /// The pod's node, or the command's host.
     pub node: Option<String>,
     /// Since when it is in this state.
     pub since: Option<Millis>,
@@ -77,6 +80,7 @@ fn state_name(state: LeaseState) -> &'static str {
         LeaseState::Kept { .. } => "Kept",
         LeaseState::Lapsed => "Lapsed",
         LeaseState::Spare => "Spare",
+        LeaseState::Silent { .. } => "Silent",
         LeaseState::Reserved => "Reserved",
         LeaseState::Malformed => "Malformed",
     }
@@ -94,7 +98,7 @@ impl LeaseRow {
                 LeaseState::Resting { stopped_at } | LeaseState::Kept { stopped_at } => {
                     Some(stopped_at).filter(|at| *at > 0)
                 }
-                LeaseState::Lapsed => Some(holder.renewed_at()),
+                LeaseState::Lapsed | LeaseState::Silent { .. } => Some(holder.renewed_at()),
                 _ => None,
             },
             renewed: Some(holder.renewed_at()),
@@ -120,6 +124,13 @@ impl LeaseRow {
             HolderKind::CosIdClient => {
                 Self { kind: Some(Kind::CosId), holder: Some(holder.instance.to_string()), ..lease }
             }
+            HolderKind::Process(_, process) => Self {
+                kind: Some(Kind::Process),
+                holder: Some(process.name()),
+                node: Some(process.host.name.clone()),
+                waits_for: waits_for(holder).filter(|_| state != LeaseState::Active),
+                ..lease
+            },
             HolderKind::Unknown => Self { holder: Some(holder.instance.to_string()), ..lease },
             HolderKind::Pod(record) => {
                 let is_own = *record.cluster == **seen.cluster;

@@ -11,6 +11,7 @@ mod remote;
 mod snapshot;
 pub mod status;
 pub mod viewer;
+pub mod who;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub enum AdminRequest {
     Status,
     /// Answered by a [`leases::Leases`]. With `all`, it has the released ids too.
     Leases { pool: String, all: bool },
+    /// Answered by a [`who::Holders`]: all that are on record, or those at a moment in epoch milliseconds.
+    Who { pool: String, id: u32, at: Option<i64> },
     /// Answered by an [`audit::Audit`] of one pool or all.
     Check { pool: Option<String> },
     /// Answered by a [`release::Plan`], which is carried out only if its token is the `confirmed` one.
@@ -71,6 +74,9 @@ impl Admin {
             AdminRequest::Status => to_value(self.status().await?),
             AdminRequest::Leases { pool, all } => {
                 to_value(zookeeper.visit(async |session| self.leases(session, pool, *all).await).await?)
+            }
+            AdminRequest::Who { pool, id, at } => {
+                to_value(zookeeper.visit(async |session| self.who(session, pool, *id, *at).await).await?)
             }
             AdminRequest::Check { pool } => {
                 to_value(zookeeper.visit(async |session| self.audit(session, pool.as_deref()).await).await?)

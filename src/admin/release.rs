@@ -97,6 +97,12 @@ fn choose_id<'a>(seen: &Observations<'a>, id: u32) -> Result<Vec<Holder<'a>>> {
                 "id {id} of pod {} is not in quarantine; an active replica ends its lease by itself",
                 record.pod_name()
             ),
+            (HolderKind::Process(..), LeaseState::Silent { .. }) => {}
+            (HolderKind::Process(_, process), _) => bail!(
+                "id {id} belongs to {} on {}, which renewed it within expireAfter; stop that first",
+                process.name(),
+                process.host.name
+            ),
             (HolderKind::CosIdClient, LeaseState::Lapsed) => {}
             (HolderKind::CosIdClient, _) => bail!(
                 "id {id} belongs to the CosId client {}, which renewed it within expireAfter; stop that first",

@@ -40,6 +40,7 @@ pub struct Spec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Container {
+    pub name: String,
     pub env: Vec<Variable>,
 }
 
@@ -105,9 +106,14 @@ impl SlimPod {
 
     /// The downward-API paths that its containers' variables refer to.
     pub fn field_paths(&self) -> impl Iterator<Item = &str> {
-        let containers = self.spec.containers.iter().chain(&self.spec.init_containers);
-        let variables = containers.flat_map(|container| &container.env);
-        variables.filter_map(|variable| {
+        self.spec.containers.iter().chain(&self.spec.init_containers).flat_map(Container::field_paths)
+    }
+}
+
+impl Container {
+    /// The downward-API paths that its variables refer to.
+    pub fn field_paths(&self) -> impl Iterator<Item = &str> {
+        self.env.iter().filter_map(|variable| {
             Some(variable.value_from.as_ref()?.field_ref.as_ref()?.field_path.as_str())
         })
     }

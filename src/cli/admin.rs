@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 use super::backend::{Backend, KubeFlags};
 use super::object_name;
 use super::output::{Format, Report, print};
+use super::who::WhoArgs;
 use crate::admin::release::{Plan, Target};
-use crate::admin::{AdminRequest, Remote, audit, election, leases, status};
+use crate::admin::{AdminRequest, Remote, audit, election, leases, status, who};
 use crate::zk;
 
 /// The exit code of a command that worked, and found something wrong.
@@ -38,6 +39,18 @@ Exits with 3 if no replica is active or a pool is not Ready.")]
         /// List the released ids too
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+
+    /// Name the holders of an id, or the maker of a generated key
+    #[command(after_help = "Examples:
+  machineid who orders 17
+  machineid who orders 17 --at '2h ago'
+  machineid who orders --key 929189315549646849 --layout cosid")]
+    Who {
+        #[command(flatten)]
+        question: WhoArgs,
         #[command(flatten)]
         common: Common,
     },
@@ -156,6 +169,7 @@ impl Command {
             Self::Leases { pool, all, common } => {
                 common.report::<leases::Leases>(kube, AdminRequest::Leases { pool, all }).await
             }
+            Self::Who { question, common } => common.report::<who::Holders>(kube, question.request()?).await,
             Self::Check { pool, common } => {
                 common.report::<audit::Audit>(kube, AdminRequest::Check { pool }).await
             }

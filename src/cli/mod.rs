@@ -1,10 +1,13 @@
-//! The command line: `run` and the admin commands.
+//! The command line: `run`, `exec` and the admin commands.
 
 mod admin;
 mod backend;
+#[cfg(target_os = "linux")]
+mod exec;
 mod output;
 mod reports;
 mod run;
+mod who;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -43,6 +46,10 @@ enum Command {
     #[command(flatten)]
     Admin(Box<admin::Command>),
 
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Exec(exec::Command),
+
     /// Print the CustomResourceDefinition
     #[command(after_help = "Examples:\n  machineid crd | kubectl apply -f -")]
     Crd,
@@ -67,6 +74,11 @@ pub fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
+    // It sets up its signals before there is any thread.
+    #[cfg(target_os = "linux")]
+    if let Command::Exec(command) = cli.command {
+        return command.run(&cli.kube);
+    }
     execute(cli).unwrap_or_else(|error| {
         eprintln!("error: {}", explain(&error));
         ExitCode::FAILURE
@@ -92,6 +104,8 @@ async fn execute(Cli { command, kube }: Cli) -> Result<ExitCode> {
             run::run(*args).await?;
         }
         Command::Admin(command) => return command.run(kube).await,
+        #[cfg(target_os = "linux")]
+        Command::Exec(_) => unreachable!("main runs it"),
         Command::Crd => output::print(&api::crd_yaml())?,
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -104,6 +104,7 @@ fn entry_table(entries: &[LeaseRow], now: Millis, wide: bool) -> String {
         let kind = entry.kind.map_or("", |kind| match kind {
             Kind::Pod => "pod",
             Kind::OtherCluster => "other-cluster",
+            Kind::Process => "exec",
             Kind::CosId => "cosid-client",
             Kind::Spare => "spare",
             Kind::Reserved => "reserved",

@@ -2,6 +2,7 @@
 
 use super::instance::{Instance, Lease};
 use super::layout::Name;
+use super::process::ProcessRecord;
 use super::records::HolderRecord;
 use crate::clock::Millis;
 
@@ -27,6 +28,8 @@ pub struct Holder<'a> {
 pub enum HolderKind<'a> {
     /// A pod of this cluster or another.
     Pod(&'a HolderRecord),
+    /// A command under `machineid exec`.
+    Process(&'a HolderRecord, &'a ProcessRecord),
     /// The stand-in for a hand-configured machine.
     Reservation,
     /// A cluster that keeps the id at hand for an outage.
@@ -63,6 +66,14 @@ impl<'a> Holder<'a> {
     /// Whether it is a spare id of `cluster`.
     pub fn is_spare_of(&self, cluster: &str) -> bool {
         self.kind == HolderKind::Spare { cluster }
+    }
+
+    /// The holder record and its process, if the holder is a command under `machineid exec`.
+    pub fn process(&self) -> Option<(&'a HolderRecord, &'a ProcessRecord)> {
+        match self.kind {
+            HolderKind::Process(record, process) => Some((record, process)),
+            _ => None,
+        }
     }
 
     /// The last write. CosId 3.2 claims a released id without raising its stamp.

@@ -51,6 +51,16 @@ impl Instance {
         ["k8s-", cluster.get(..8).unwrap_or(cluster), "-"].concat()
     }
 
+    /// The instance for one id of one attempt of the process with `mark`.
+    pub fn of_process(mark: u64, attempt: u32, number: u32) -> Self {
+        Self { name: format!("{}{attempt}-{number}", Self::process_prefix(mark)).into(), stable: true }
+    }
+
+    /// What the names of all of a process's instances start with.
+    pub fn process_prefix(mark: u64) -> String {
+        format!("machineid-exec-{mark:016x}-")
+    }
+
     /// Its name in ZooKeeper.
     pub fn name(&self) -> &Name {
         &self.name

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::history::HISTORY_NODES;
+
 /// The last segment of a znode's path.
 pub type Name = Arc<str>;
 
@@ -88,6 +90,11 @@ impl Layout {
             Dir::Counter => self.dir(key.dir),
             dir => ["/cosid/", &self.namespace, "/", dir.segment(), "/", &key.name].concat(),
         }
+    }
+
+    /// The znode with the past holders of `id`. CosId ignores it, and no ledger has it.
+    pub fn history(&self, id: u32) -> String {
+        format!("/cosid/{}/__history/{}", self.namespace, id % HISTORY_NODES)
     }
 
     /// Where CosId 5 keeps a namespace of this name. It reads none of the other nodes.

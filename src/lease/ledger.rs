@@ -338,6 +338,9 @@ impl Ledger {
 
     fn describe<'a>(&'a self, instance: &'a Name, held: &Stored<StampedId>) -> Holder<'a> {
         let kind = match self.holder_record(instance) {
+            Some(record @ HolderRecord { process: Some(process), .. }) => {
+                HolderKind::Process(record, process)
+            }
             Some(record) => HolderKind::Pod(record),
             None if is_reservation(instance) => HolderKind::Reservation,
             None if self.is_malformed(Dir::Holders, instance) => HolderKind::Unknown,

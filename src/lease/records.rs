@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::process::{ProcessRecord, PublishedPool};
 use crate::api::IdRange;
 use crate::clock::Millis;
 
-/// The pod behind a lease.
+/// The pod or the process behind a lease.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HolderRecord {
@@ -37,6 +38,12 @@ pub struct HolderRecord {
     /// Set once the pod is no longer known to be alive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<PodEnd>,
+    /// The containers that have ids, each with its lowest, in order. They are recorded with the node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub containers: Vec<(String, u32)>,
+    /// Set if the holder is no pod, but a command under `machineid exec`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<Box<ProcessRecord>>,
 }
 
 impl HolderRecord {
@@ -116,6 +123,9 @@ pub struct ClusterRecord {
     /// Set until the cluster is sure that no pod runs with an id whose record was lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovery: Option<Recovery>,
+    /// What `machineid exec` needs to know. Release 0.1.0 does not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PublishedPool>,
 }
 
 /// A cluster's recovery from lost history.
@@ -167,10 +177,15 @@ mod tests {
             r#""graceSeconds":30"#,
             r#""node":"n","graceSeconds":0,"statefulSet":"db","yields":true,"end":{"stopped":{"at":5}}"#,
             r#""graceSeconds":30,"end":{"unproven":{"since":5,"waitsFor":"node n"}}"#,
+            r#""graceSeconds":30,"containers":[["app",3],["side",9]]"#,
+            r#""graceSeconds":0,"process":{"host":{"name":"vm","machine":"m","boot":"b","pidNamespace":4},"command":"java","pid":12,"mark":5,"expireAfter":5000}"#,
         ] {
             reads_back::<HolderRecord>(&format!("{{{pod},{rest}}}"));
         }
         reads_back::<ClusterRecord>(r#"{"storeId":"s","machineBits":10,"reserved":[[0,15]]}"#);
+        reads_back::<ClusterRecord>(
+            r#"{"storeId":"s","machineBits":4,"reserved":[],"pool":{"name":"orders","expireAfter":5000,"reuseDelay":0,"reclaimExpired":false,"env":[{"name":"A","bits":{"offset":0,"width":2}}],"servingAt":1}}"#,
+        );
         reads_back::<ClusterRecord>(
             r#"{"storeId":"s","machineBits":4,"reserved":[],"recovery":{"since":1,"distrustsUntil":2,"graceSeconds":30,"resumed":false}}"#,
         );

@@ -143,6 +143,7 @@ fn describe(holder: &Holder, seen: &Observations) -> String {
     match holder.kind {
         HolderKind::Pod(record) if *record.cluster == **seen.cluster => format!("pod {}", record.pod_name()),
         HolderKind::Pod(record) => format!("pod {} of cluster {}", record.pod_name(), record.cluster),
+        HolderKind::Process(_, process) => format!("{} on {}", process.name(), process.host.name),
         HolderKind::Reservation => "a reservation".into(),
         HolderKind::Spare { cluster } => format!("the spare ids of cluster {cluster}"),
         HolderKind::CosIdClient | HolderKind::Unknown => format!("instance {}", holder.instance),

@@ -5,14 +5,16 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::spares::validity;
-use crate::api::{IdRange, InvalidDuration, MachineIdNamespace};
+use crate::api::{IdRange, InvalidDuration, MachineIdNamespace, Variable};
 use crate::clock::Millis;
 
 /// What a pool asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PoolConfig {
     /// The pool's name.
     pub name: String,
+    /// The variables besides the built-in ones.
+    pub env: Vec<Variable>,
     /// The width of an id.
     pub machine_bits: u8,
     /// How long an unrenewed CosId lease is left alone.
@@ -42,6 +44,7 @@ impl PoolConfig {
         let millis = |duration: Duration| duration.as_millis() as Millis;
         Ok(Self {
             name: pool.name_any(),
+            env: pool.spec.env.clone(),
             machine_bits: pool.spec.machine_bits.min(31),
             expire_after: millis(timings.expire_after),
             quarantine: millis(timings.quarantine),

@@ -6,6 +6,7 @@
 use super::condition::Condition;
 use super::observations::{Observations, PodStatus};
 use super::pod::Pod;
+use super::process::is_silent;
 use super::request::{Request, Restore};
 use super::write::{Event, Write};
 use crate::api::Reason;
@@ -97,6 +98,9 @@ impl IdInUse<'_> {
                 Some(PodEnd::Unproven { .. }) => came_later(theirs),
                 Some(PodEnd::Stopped { .. }) => false,
             },
+            HolderKind::Process(_, process) => {
+                process.expire_after.is_none() || !is_silent(rival, seen.config, seen.now)
+            }
             HolderKind::Reservation => false,
             // A pod of another cluster may have taken it.
             HolderKind::Spare { cluster } => *cluster != **seen.cluster,
@@ -130,6 +134,7 @@ impl IdInUse<'_> {
         let other = match rival.kind {
             HolderKind::Pod(theirs) => format!("pod {} of cluster {}", theirs.pod_name(), theirs.cluster),
             HolderKind::Spare { cluster } => format!("cluster {cluster}, as a spare id"),
+            HolderKind::Process(_, process) => format!("{} on {}", process.name(), process.host.name),
             _ => format!("the CosId client {:?}", rival.instance),
         };
         let message = format!(

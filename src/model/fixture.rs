@@ -23,6 +23,7 @@ pub const LONG_AGO: Millis = NOW - EXPIRE_AFTER - REUSE_DELAY;
 pub fn pool() -> Snapshot {
     let config = PoolConfig {
         name: "orders".into(),
+        env: Vec::new(),
         machine_bits: 4,
         expire_after: EXPIRE_AFTER,
         quarantine: QUARANTINE,

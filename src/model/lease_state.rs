@@ -5,6 +5,7 @@
 use super::allocation::Cutoff;
 use super::observations::{Observations, PodStatus};
 use super::pod::{NamespacedName, Pod};
+use super::process::is_silent;
 use crate::clock::Millis;
 use crate::lease::{Holder, HolderKind, HolderRecord, PodEnd};
 
@@ -36,6 +37,11 @@ pub enum LeaseState {
     Lapsed,
     /// A cluster keeps it at hand for an outage. [`spares`](super::spares) has its finer states.
     Spare,
+    /// Its `machineid exec` has not renewed it for as long. The command may still run, unless it `expires`.
+    Silent {
+        /// Whether the command has stopped by itself.
+        expires: bool,
+    },
     /// It is set aside for a hand-configured machine.
     Reserved,
     /// Its holder record cannot be read.
@@ -50,6 +56,10 @@ impl LeaseState {
                 Self::of_own_pod(holder, record, seen)
             }
             HolderKind::Pod(record) => Self::as_recorded(record),
+            HolderKind::Process(_, process) if is_silent(holder, seen.config, seen.now) => {
+                Self::Silent { expires: process.expire_after.is_some() }
+            }
+            HolderKind::Process(..) => Self::Active,
             HolderKind::CosIdClient if Cutoff::of(seen.config, seen.now).has_passed(holder) => Self::Lapsed,
             HolderKind::CosIdClient => Self::Active,
             HolderKind::Spare { .. } => Self::Spare,

@@ -9,6 +9,7 @@
 //! | Why is this pool not serving? | [`pool_state`] |
 //! | Which id is next, and for which pod? | [`allocation`], [`queue`], [`claims`] |
 //! | How does a pod get an id without ZooKeeper? | [`spares`] |
+//! | When may `machineid exec` take an id, and keep it? | [`process`] |
 //! | What is written next? | [`reconcile`] |
 
 pub mod allocation;
@@ -22,6 +23,7 @@ pub mod counts;
 #[cfg(test)]
 pub(crate) mod fixture;
 pub mod grant;
+pub mod history;
 pub mod leadership;
 pub mod lease_state;
 pub mod node;
@@ -31,6 +33,7 @@ pub mod pod;
 pub mod pod_cache;
 pub mod pool_pods;
 pub mod pool_state;
+pub mod process;
 pub mod queue;
 pub mod reconcile;
 pub mod recovery;

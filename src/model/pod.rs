@@ -1,6 +1,6 @@
 //! What one observation of a pod proves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use kube::ResourceExt;
@@ -13,6 +13,8 @@ use crate::lease::{HolderRecord, Name};
 
 /// Kubernetes' grace period for a pod that names none.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// A holder record names no more containers than this, so that it stays small.
+const MOST_NAMED_CONTAINERS: usize = 16;
 
 /// All that decisions need to know of a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,6 +45,8 @@ pub struct Pod {
     pub references: Vec<IdAnnotation>,
     /// The ids that it runs with, in order.
     pub ids: Vec<u32>,
+    /// The containers that have ids, each with its lowest, once it has a node.
+    pub containers: Vec<(String, u32)>,
     /// Since when they are its own.
     pub not_before: Millis,
     /// Its node.
@@ -102,6 +106,7 @@ impl Pod {
             per_container,
             references: if gated { references } else { Vec::new() },
             ids: if gated { Vec::new() } else { ids(pod) },
+            containers: if pod.node().is_some() { named_containers(pod) } else { Vec::new() },
             not_before: pod.annotation(names::NOT_BEFORE).and_then(|time| time.parse().ok()).unwrap_or(0),
             node: pod.node().map(str::to_owned),
             grace_seconds: grace.clamp(0, u32::MAX.into()) as u32,
@@ -149,6 +154,11 @@ impl Pod {
             stateful_set: self.stateful_set.clone(),
             yields: stored.is_some_and(|record| record.yields),
             end: None,
+            containers: match stored {
+                Some(record) if self.containers.is_empty() => record.containers.clone(),
+                _ => self.containers.clone(),
+            },
+            process: None,
         }
     }
 
@@ -204,6 +214,24 @@ fn ids(pod: &SlimPod) -> Vec<u32> {
     let numbers = annotations.flat_map(|ids| ids.split(',')).filter_map(|id| id.trim().parse::<i32>().ok());
     let ids = numbers.filter_map(|id| u32::try_from(id).ok()).take(names::MAX_COUNT as usize + 1);
     ids.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// A one-shot init container sees the ids of a regular one, which comes first and so gives the name.
+fn named_containers(pod: &SlimPod) -> Vec<(String, u32)> {
+    let mut by_lowest_id = BTreeMap::new();
+    for container in pod.spec.containers.iter().chain(&pod.spec.init_containers) {
+        // Every container that was given ids refers to the list of them.
+        let mut references = container.field_paths().filter_map(IdAnnotation::of_field_path);
+        let list = references.find(|reference| reference.content == IdContent::All);
+        let lowest = list.and_then(|list| pod.annotation(&list.to_string())?.split(',').next()?.parse().ok());
+        if let Some(lowest) = lowest {
+            by_lowest_id.entry(lowest).or_insert(&container.name);
+        }
+    }
+    if by_lowest_id.len() > MOST_NAMED_CONTAINERS {
+        return Vec::new();
+    }
+    by_lowest_id.into_iter().map(|(lowest, name)| (name.clone(), lowest)).collect()
 }
 
 fn references(pod: &SlimPod) -> Vec<IdAnnotation> {

@@ -14,7 +14,7 @@ use super::request::Request;
 use super::write::{Event, Write};
 use crate::api::{AtRisk, PreviousStore, Witness, WitnessDetails};
 use crate::clock::Millis;
-use crate::lease::{ClusterRecord, Recovery, Stored};
+use crate::lease::{ClusterRecord, PublishedPool, Recovery, Stored};
 
 /// The least time between two witnesses.
 const WITNESS_INTERVAL: Millis = 400;
@@ -233,6 +233,9 @@ impl Registration {
         };
         let mut record = cluster_record(&stored.store_id, stored.sequence, recovery, seen);
         record.needs_spares = self.needs_spares && seen.ledger.clusters().len() > 1;
+        let was_serving_at = stored.pool.as_ref().and_then(|published| published.serving_at);
+        let serving_at = was_serving_at.filter(|_| !renewal_due).unwrap_or(seen.now);
+        record.pool = Some(published_pool(pool.allows_grants().then_some(serving_at), seen));
         let witness_due = seen.ledger.holder_changes() != self.holder_changes_witnessed
             && seen.now >= self.written_at.saturating_add(WITNESS_INTERVAL);
         if record == *stored && !witness_due && !renewal_due {
@@ -311,5 +314,17 @@ fn cluster_record(
         reserved: seen.config.reserved.clone(),
         needs_spares: false,
         recovery,
+        pool: Some(published_pool(None, seen)),
+    }
+}
+
+fn published_pool(serving_at: Option<Millis>, seen: &Observations) -> PublishedPool {
+    PublishedPool {
+        name: seen.config.name.clone(),
+        expire_after: seen.config.expire_after,
+        reuse_delay: seen.config.reuse_delay,
+        reclaim_expired: seen.config.reclaim_expired,
+        env: seen.config.env.clone(),
+        serving_at,
     }
 }

@@ -58,9 +58,19 @@ pub fn maintain_reservations(pool: &PoolState, seen: &Observations, renewal_due:
     writes
 }
 
-/// Deletes this cluster's holder records whose lease somebody else deleted.
+/// Releases the ids of commands that have stopped by themselves, under `machineid exec --expire`.
+pub fn release_expired_processes(pool: &PoolState, seen: &Observations) -> Vec<Write> {
+    let processes = seen.ledger.holders().filter(|holder| holder.process().is_some());
+    let proofs = processes.filter_map(|holder| may_release(&holder, pool, seen).ok());
+    proofs.map(|proof| Write::for_pool(Request::Release(proof), Event::Released)).collect()
+}
+
+/// Deletes this cluster's and processes' holder records whose lease somebody else deleted.
 pub fn delete_orphans(seen: &Observations) -> Vec<Write> {
-    let own = seen.ledger.orphaned_records().filter(|(_, record)| *record.cluster == **seen.cluster);
+    let own = seen
+        .ledger
+        .orphaned_records()
+        .filter(|(_, record)| *record.cluster == **seen.cluster || record.process.is_some());
     own.map(|(instance, _)| Write::quiet(Request::DeleteOrphan { instance: instance.clone() })).collect()
 }
 

@@ -61,6 +61,7 @@ impl<C: Connection> Store<C> {
                 self.ledger.layout().dir(Dir::Released)
             } else {
                 just_refreshed = false;
+                self.add_history(&mut transaction).await?;
                 match self.attempt(&transaction).await? {
                     Attempt::Committed => return Ok(transaction.outcomes),
                     Attempt::LostRace { path } => path,

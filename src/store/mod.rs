@@ -7,14 +7,17 @@ mod commit;
 mod connection;
 mod error;
 mod fence;
+mod history;
 mod operations;
 mod plan;
+mod process;
 mod refresh;
 
 pub use connection::Connection;
 pub use error::Error;
 pub use fence::Fence;
 pub use operations::server_time;
+pub use process::{Applicant, Renewal};
 
 use crate::lease::{Dir, Key, Layout, Ledger};
 use crate::zk::Session;

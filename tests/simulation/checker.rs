@@ -8,6 +8,9 @@ use machineid::clock::Millis;
 /// What the runs must have gone through for their silence to mean anything.
 const SITUATIONS: [&str; 19] = [
     "starts",
+    "commands",
+    "expired commands",
+    "restored commands",
     "reuses",
     "quarantines",
     "restored records",

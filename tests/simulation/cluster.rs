@@ -94,7 +94,10 @@ fn container(number: Option<u32>) -> Container {
     let field_path =
         names::field_path(&IdAnnotation { content: IdContent::All, container: number }.to_string());
     let field_ref = Some(ObjectFieldSelector { field_path, api_version: None });
-    Container { env: vec![Variable { value_from: Some(Box::new(VariableSource { field_ref })) }] }
+    Container {
+        name: "app".into(),
+        env: vec![Variable { value_from: Some(Box::new(VariableSource { field_ref })) }],
+    }
 }
 
 /// The ids that the pod's containers see in their variables.

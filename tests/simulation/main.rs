@@ -6,6 +6,7 @@
 mod checker;
 mod client;
 mod cluster;
+mod host;
 mod replica;
 mod script;
 mod site;

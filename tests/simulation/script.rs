@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use machineid::clock::Millis;
 
+use crate::host::HostStep;
 use crate::zookeeper::Delivery;
 
 /// Numbers pick among what there is, modulo how many.
@@ -11,6 +12,7 @@ pub enum Step {
     Cluster(usize, ClusterStep),
     Replica(usize, usize, ReplicaStep),
     Client(usize, ClientStep),
+    Host(usize, HostStep),
     /// Time passes while the operators are stalled.
     Stall(Millis),
     /// Seconds pass while the active replicas do their work.
@@ -110,9 +112,14 @@ impl Script {
         for kind in 4..KINDS {
             kinds.extend(std::iter::repeat_n(kind, random.usize(..3)));
         }
-        let steps = (0..random.usize(20..140))
+        let mut steps: Vec<Step> = (0..random.usize(20..140))
             .map(|_| step(kinds[random.usize(..kinds.len())], &mut random))
             .collect();
+        let host_steps = if random.u8(..3) == 0 { steps.len() / 4 } else { 0 };
+        for _ in 0..host_steps {
+            let step = Step::Host(random.usize(..2), HostStep::random(&mut random));
+            steps.insert(random.usize(..steps.len()), step);
+        }
         Self { seed, clusters, machine_bits, spare: random.u32(..3), reclaim_expired: random.bool(), steps }
     }
 }

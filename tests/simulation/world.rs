@@ -7,6 +7,7 @@ use machineid::model::config::PoolConfig;
 use crate::checker::{Checker, Tally};
 use crate::client::Client;
 use crate::cluster::{self, Cluster, Node};
+use crate::host::Host;
 use crate::replica::Replica;
 use crate::script::{ClientStep, ClusterStep, ReplicaStep, Script, Step};
 use crate::site::Site;
@@ -31,6 +32,7 @@ struct World {
     shared: Shared,
     sites: Vec<Site>,
     clients: [Client; 2],
+    hosts: [Host; 2],
     backup: Option<Tree>,
 }
 
@@ -51,6 +53,7 @@ impl World {
         let mut skew = || [0, REUSE_DELAY - 2, random.i64(0..REUSE_DELAY - 1)][random.usize(..3)];
         let config = PoolConfig {
             name: POOL.into(),
+            env: Vec::new(),
             machine_bits: script.machine_bits,
             expire_after: EXPIRE_AFTER,
             quarantine: QUARANTINE,
@@ -74,6 +77,7 @@ impl World {
         };
         let mut sites: Vec<Site> = ["a-cluster", "b-cluster"][..script.clusters].iter().map(site).collect();
         let clients = [0, 1].map(|number| Client::new(number, skew(), script.reclaim_expired));
+        let hosts = [0, 1].map(|number| Host::new(number, skew()));
         let mut shared = Shared {
             now: 1_000_000,
             zookeeper: ZooKeeper::default(),
@@ -87,7 +91,7 @@ impl World {
             site.step(0, ReplicaStep::Elect, &mut shared);
             site.settle(0, true, &mut shared);
         }
-        Self { shared, sites, clients, backup: None }
+        Self { shared, sites, clients, hosts, backup: None }
     }
 
     fn step(&mut self, step: Step) {
@@ -102,6 +106,7 @@ impl World {
                 self.sites[site % count].step(replica, step, &mut self.shared)
             }
             Step::Client(client, step) => self.clients[client].step(step, max, &mut self.shared),
+            Step::Host(host, step) => self.hosts[host].step(step, &mut self.shared),
             Step::Stall(millis) => self.pass(millis),
             Step::Work(seconds) => (0..seconds).for_each(|_| self.work()),
             Step::Outage(seconds) => (0..seconds).for_each(|_| self.outage()),
@@ -125,6 +130,7 @@ impl World {
         self.shared.zookeeper.now.set(self.shared.now);
         self.sites.iter_mut().for_each(|site| site.cluster.pass_time(&mut self.shared));
         self.clients.iter_mut().for_each(|client| client.pass_time(&mut self.shared));
+        self.hosts.iter_mut().for_each(|host| host.pass_time(&mut self.shared));
     }
 
     fn work(&mut self) {
@@ -146,6 +152,7 @@ impl World {
         let after = after.ledger();
         let in_use =
             before.holders().map(|lease| lease.id).chain(self.clients.iter().filter_map(Client::id)).max();
+        let in_use = self.hosts.iter().flat_map(Host::ids).chain(in_use).max();
         let covered = |site: &Site| {
             let Some(witness) = &site.cluster.witness else { return false };
             let sequence = witness.details.as_ref().unwrap().sequence;
@@ -165,6 +172,7 @@ impl World {
         self.shared.checker.count("data losses");
         self.shared.zookeeper.tree.replace(older);
         self.shared.lost_data = true;
+        self.hosts.iter_mut().for_each(|host| host.after_loss(&mut self.shared));
         self.sites.iter_mut().flat_map(|site| &mut site.replicas).for_each(|replica| replica.term = None);
         // Clusters that share a pool must each be back within `expireAfter`.
         if self.sites.len() > 1 {
@@ -224,6 +232,7 @@ impl World {
             ClusterStep::Create { count, containers: 1, stateful: false, slow_to_stop: false },
         ));
         for _ in 0..120 {
+            self.hosts.iter_mut().for_each(|host| host.calm_down(&mut self.shared));
             self.work();
             if self.sites[0].cluster.pods.values().any(|pod| !cluster::ids(pod).is_empty()) {
                 return self.step(Step::Cluster(0, ClusterStep::Start { node: 0 }));

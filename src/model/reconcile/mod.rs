@@ -298,6 +298,7 @@ impl Reconciler {
         let mut writes = upkeep::add_reservations(state, &seen);
         writes.extend(upkeep::maintain_reservations(state, &seen, renewal_due));
         writes.extend(self.missing.recover(&seen, self.requeued.queue.demand()));
+        writes.extend(upkeep::release_expired_processes(state, &seen));
         writes.extend(upkeep::delete_orphans(&seen));
         writes
     }

@@ -1,6 +1,6 @@
 //! When may this id be freed?
 //!
-//! A lease is released or transferred only with a [`Proof`], and only this file can make one.
+//! A lease is released or transferred only with a [`Proof`], and only this module can make one.
 //!
 //! | The holder | Its id is free |
 //! |---|---|
@@ -13,15 +13,19 @@
 //! | a CosId client that is not stable | with `reclaimExpired`, when it has not renewed for `expireAfter` and `reuseDelay` |
 //! | a pod that runs with spare ids, and was claimed this one too | at once |
 //! | this cluster, as a spare id | when it has been off the spare list for as long as a list counts |
+//! | a command under `exec` | when it has ended, or another `exec` on its host finds it gone ([`abandoned`]) |
+//! | a command under `exec --expire` | also when it has not renewed for `expireAfter` and `reuseDelay` |
 //! | a reservation | when no cluster reserves the id |
 //!
 //! After ZooKeeper has lost history, nothing is freed during the pause. Until the recovery is over,
 //! only the ids of pods that this replica has itself seen live are.
 
+mod process;
 mod quarantine;
 #[cfg(test)]
 mod tests;
 
+pub use self::process::{HostView, abandoned};
 pub use self::quarantine::{GonePod, NodeWait};
 use super::allocation;
 use super::lease_state::{LeaseState, has_rested, is_reusable};
@@ -91,6 +95,7 @@ pub fn may_release(holder: &Holder, pool: &PoolState, seen: &Observations) -> Re
         LeaseState::Claimed if seen.ledger.is_contested(holder.id) && !is_listed => Ok(proof),
         LeaseState::Active if is_surplus(holder, seen) && !is_listed && ledger_is_trusted() => Ok(proof),
         LeaseState::Claimed | LeaseState::Active => Err(WaitingFor::HolderToStop),
+        LeaseState::Silent { expires: false } => Err(WaitingFor::HolderToStop),
         LeaseState::Unconfirmed => Err(WaitingFor::LiveRead),
         LeaseState::Malformed => Err(WaitingFor::Repair),
         LeaseState::Quarantined { since } => {
@@ -108,6 +113,7 @@ pub fn may_release(holder: &Holder, pool: &PoolState, seen: &Observations) -> Re
         LeaseState::Kept { .. } => Err(WaitingFor::Successor),
         LeaseState::Resting { .. } => Ok(proof),
         LeaseState::Spare => may_give_back(holder, seen).map(|()| Proof { has_rested: false, ..proof }),
+        LeaseState::Silent { expires: true } => Ok(Proof { has_rested: false, ..proof }),
         // A hand-configured machine may have run until now.
         LeaseState::Reserved | LeaseState::Lapsed => Ok(Proof { has_rested: false, ..proof }),
     }

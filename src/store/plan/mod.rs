@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fence::Fence;
 use crate::clock::Millis;
-use crate::lease::{Key, Ledger, StampedId};
+use crate::lease::{Key, Ledger, StampedId, Tenure};
 use crate::model::request::{Outcome, Request};
 use crate::zk::{MAX_REQUEST_BYTES, Op, Overhead};
 
@@ -33,6 +33,8 @@ pub struct Transaction {
     /// The content of the znodes that it replaces and that others may write. A znode that was deleted
     /// and created again has its old version, so the content must be compared before the commit.
     pub expected: BTreeMap<Key, StampedId>,
+    /// The leases that it ends, for the history.
+    pub ended: Vec<Tenure>,
 }
 
 /// Builds one transaction. The ledger shows each step at once, so later requests see earlier ones.

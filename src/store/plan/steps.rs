@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::Planner;
-use crate::lease::{Dir, HolderRecord, Instance, Key, Lease, Name, StampedId, encode_counter};
+use crate::lease::{
+    Dir, HISTORY_NODE_BYTES, HolderRecord, Instance, Key, Lease, Name, StampedId, Tenure, encode_counter,
+};
 use crate::zk::{Node, Op};
 
 impl Planner<'_> {
@@ -105,6 +107,14 @@ impl Planner<'_> {
 
     /// Deletes a lease with its stable mark and its holder record.
     pub(super) fn delete_lease(&mut self, instance: &Name) {
+        if let Some(holder) = self.ledger.holder(instance)
+            && self.ledger.holder_record(instance).is_some()
+        {
+            let tenure = Tenure::of(&holder);
+            self.transaction.ended.push(Tenure { until: tenure.until.or(Some(self.now)), ..tenure });
+            let path = self.ledger.layout().history(holder.id);
+            self.bytes += self.overhead.size_of(&Op::Create { path, data: Vec::new() }) + HISTORY_NODE_BYTES;
+        }
         for dir in [Dir::Held, Dir::Stable, Dir::Holders] {
             self.delete(dir.key(instance.clone()));
         }
