@@ -36,7 +36,9 @@ pub fn holders_at(tenures: &[Tenure], at: Millis, skew: Millis, now: Millis) -> 
     };
     let found: Vec<usize> = (0..tenures.len()).filter(|index| fits(*index, skew)).collect();
     let doubt = match found[..] {
-        [] if tenures.iter().all(|tenure| tenure.from > Some(at)) => Some(Doubt::BeforeHistory),
+        [] if tenures.iter().all(|tenure| tenure.from.or(tenure.until) > Some(at)) => {
+            Some(Doubt::BeforeHistory)
+        }
         [] => Some(Doubt::Gap),
         [only] if tenures[only].from.is_none() => Some(Doubt::StartUnknown),
         [only] => (!fits(only, 0)).then_some(Doubt::NearTheEdge),
