@@ -4,6 +4,7 @@
 pub mod support;
 
 mod batches;
+mod history;
 mod operations;
 mod races;
 
