@@ -96,7 +96,7 @@ pub struct Lost {
 }
 
 impl Holding {
-    /// Whether a process may start with `leases`. The ledger must have been read after the claim.
+    /// Whether a process may start with `leases`. They and the clusters' records must just have been read.
     pub fn of_leases(
         mut leases: Vec<Lease>,
         record: HolderRecord,

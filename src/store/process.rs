@@ -2,7 +2,7 @@
 
 use super::{Connection, Error, Store};
 use crate::clock::Millis;
-use crate::lease::{Instance, Lease, ProcessRecord};
+use crate::lease::{Dir, Instance, Lease, ProcessRecord};
 use crate::model::allocation;
 use crate::model::process::{self, Holding, Lost, Wait};
 use crate::model::release::{HostView, Proof, abandoned};
@@ -62,8 +62,10 @@ impl<C: Connection> Store<C> {
         let Some(leases) = self.apply(&requests, now).await?.pop().flatten() else {
             return Ok(Err(process::shortage(&self.ledger, &config, applicant.count)));
         };
-        // No fence ties the claim to the reading that allowed it.
-        self.refresh().await?;
+        // No fence ties the claim to the records that allowed it, so they are read again.
+        self.unconfirmed.extend(self.ledger.clusters().keys().map(|name| Dir::Clusters.key(name.clone())));
+        self.unconfirmed.extend(leases.iter().map(|lease| Dir::Held.key(lease.instance.name().clone())));
+        self.read_unconfirmed().await?;
         Ok(Holding::of_leases(leases, record, &self.ledger, now))
     }
 
