@@ -47,7 +47,7 @@ impl AdminRequest {
     /// Whether it changes nothing, so that a viewer may ask it.
     pub fn is_read_only(&self) -> bool {
         match self {
-            Self::Status | Self::Leases { .. } | Self::Check { .. } => true,
+            Self::Status | Self::Leases { .. } | Self::Who { .. } | Self::Check { .. } => true,
             Self::Release { .. } | Self::Failover | Self::ResetElection => false,
         }
     }

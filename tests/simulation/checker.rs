@@ -6,7 +6,7 @@ use std::fmt;
 use machineid::clock::Millis;
 
 /// What the runs must have gone through for their silence to mean anything.
-const SITUATIONS: [&str; 19] = [
+const SITUATIONS: [&str; 22] = [
     "starts",
     "commands",
     "expired commands",
