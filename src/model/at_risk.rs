@@ -119,7 +119,8 @@ fn restore_one(lease: &RememberedLease, seen: &Observations) -> Option<Write> {
     }
     let waits_for = "the pool to recover from lost history".into();
     let end = Some(PodEnd::Unproven { since: seen.now, waits_for, progress: None });
-    let record = HolderRecord { end, ..holder_record(lease, seen.cluster) };
+    // The pod may have run since it was remembered, on a node that a restored etcd does not show.
+    let record = HolderRecord { end, rebound: lease.node.is_none(), ..holder_record(lease, seen.cluster) };
     let restore = Restore {
         instance: seen.vacant_instances(&lease.uid).next()?,
         id,

@@ -82,6 +82,10 @@ impl IdInUse<'_> {
             |theirs: &HolderRecord| theirs.since.is_some_and(|since| since > self.pod.not_before);
         if let Some(theirs) = rival.record_in(seen.cluster) {
             return match seen.pod_status(&theirs.uid, Some(theirs)) {
+                // A restored etcd has put it back behind its gate, but it has run and may still.
+                PodStatus::Live(pod) if pod.gated => {
+                    (theirs.node.is_some() || theirs.rebound) && came_later(theirs)
+                }
                 PodStatus::Live(_) => {
                     seen.versions_of(&theirs.uid).any(|other| other.ids.contains(&rival.id))
                 }

@@ -7,6 +7,7 @@ mod checker;
 mod client;
 mod cluster;
 mod host;
+mod regressions;
 mod replica;
 mod script;
 mod site;

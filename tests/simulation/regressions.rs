@@ -1,0 +1,55 @@
+//! Shrunk scripts that are too rare for the default number of runs to find.
+
+use crate::script::ClusterStep::{Create, ForceDelete, Restore, Snapshot, Start};
+use crate::script::{ClusterStep, Script, Step};
+use crate::world;
+
+fn in_cluster(step: ClusterStep) -> Step {
+    Step::Cluster(0, step)
+}
+
+fn create(slow_to_stop: bool) -> Step {
+    in_cluster(Create { count: 1, containers: 1, stateful: false, slow_to_stop })
+}
+
+#[track_caller]
+fn passes(steps: &[Step]) {
+    for seed in 0..8 {
+        let script = Script {
+            seed,
+            clusters: 1,
+            machine_bits: 1,
+            spare: 0,
+            reclaim_expired: false,
+            steps: steps.to_vec(),
+        };
+        assert_eq!(world::run(&script).err(), None, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_wipe_does_not_forget_that_a_restored_pod_has_run() {
+    passes(&[
+        create(true),
+        in_cluster(Snapshot),
+        Step::Work(9),
+        in_cluster(Start { node: 0 }),
+        in_cluster(Restore),
+        Step::Wipe,
+    ]);
+}
+
+#[test]
+fn a_restored_pod_does_not_displace_one_that_has_run_and_is_behind_its_gate_again() {
+    passes(&[
+        create(false),
+        create(false),
+        Step::Work(1),
+        create(true),
+        in_cluster(Snapshot),
+        in_cluster(ForceDelete(0)),
+        Step::Work(9),
+        in_cluster(Start { node: 0 }),
+        in_cluster(Restore),
+    ]);
+}
