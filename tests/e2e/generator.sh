@@ -4,6 +4,7 @@
 exec >>"/journal/$POD_NAME.$POD_UID"
 [ -n "$MACHINE_ID" ] || echo "started without an id"
 # Each further id stands for another process, with a journal of its own.
+# shellcheck disable=SC2153 # The operator sets both.
 further_ids=$(echo "$MACHINE_IDS" | cut -s -d, -f2- | tr , ' ')
 while :; do
   # shellcheck disable=SC3028 # BusyBox has it.
