@@ -100,27 +100,32 @@ pub fn holder_record(lease: &RememberedLease, cluster: &str) -> HolderRecord {
 pub fn restore(at_risk: &AtRisk, seen: &Observations) -> Vec<Write> {
     let mut writes: Vec<Write> = at_risk.leases.iter().filter_map(|lease| restore_one(lease, seen)).collect();
     // A pod's next instance is known only once this one is written.
-    writes.dedup_by(|one, other| one.pod == other.pod);
+    writes.dedup_by(|one, other| one.pod.is_some() && one.pod == other.pod);
     writes
 }
 
 fn restore_one(lease: &RememberedLease, seen: &Observations) -> Option<Write> {
     let id = u32::try_from(lease.id).ok().filter(|id| *id <= seen.config.max_id())?;
-    // A later holder shows that this lease had ended.
-    let is_this_or_later = |holder: Holder| {
-        holder
-            .record()
-            .is_some_and(|record| record.uid == lease.uid || record.since > lease.since.or(Some(0)))
-    };
-    let is_live = seen.pods.get(&lease.uid).is_some_and(|cached| cached.is_live());
-    if is_live || seen.pods.users_of(id).next().is_some() || seen.ledger.holders_of(id).any(is_this_or_later)
-    {
+    if seen.pods.get(&lease.uid).is_some_and(|cached| cached.is_live()) {
         return None;
     }
     let waits_for = "the pool to recover from lost history".into();
     let end = Some(PodEnd::Unproven { since: seen.now, waits_for, progress: None });
     // The pod may have run since it was remembered, on a node that a restored etcd does not show.
     let record = HolderRecord { end, rebound: lease.node.is_none(), ..holder_record(lease, seen.cluster) };
+
+    let holders: Vec<(Holder, &HolderRecord)> =
+        seen.ledger.holders_of(id).filter_map(|holder| Some((holder, holder.record()?))).collect();
+    if let Some((own, stored)) = holders.iter().find(|(_, stored)| stored.uid == lease.uid) {
+        // A backup's record can be from before the pod had a node.
+        let may_have_run = stored.node.is_none() && !stored.rebound;
+        return Write::update(seen.ledger, own, &record, false).filter(|_| may_have_run);
+    }
+    // A later holder shows that this lease had ended.
+    let has_later_holder = holders.iter().any(|(_, other)| other.since > lease.since.or(Some(0)));
+    if has_later_holder || seen.pods.users_of(id).next().is_some() {
+        return None;
+    }
     let restore = Restore {
         instance: seen.vacant_instances(&lease.uid).next()?,
         id,

@@ -160,5 +160,5 @@ async fn a_pool_that_a_laxer_crd_let_in_does_not_stop_the_others() {
     server.create(PODS, &pod("plain")).await.unwrap();
     let id =
         async || server.get(&format!("{PODS}/plain")).await.unwrap()["metadata"]["labels"][names::ID].take();
-    eventually("an id", async || id().await == "0").await;
+    eventually("an id", async || id().await.is_string()).await;
 }

@@ -40,6 +40,19 @@ fn a_wipe_does_not_forget_that_a_restored_pod_has_run() {
 }
 
 #[test]
+fn a_backup_from_before_a_restored_pod_ran_does_not_free_its_id() {
+    passes(&[
+        create(true),
+        in_cluster(Snapshot),
+        Step::Work(6),
+        Step::Backup,
+        in_cluster(Start { node: 2 }),
+        in_cluster(Restore),
+        Step::WriteBack,
+    ]);
+}
+
+#[test]
 fn a_restored_pod_does_not_displace_one_that_has_run_and_is_behind_its_gate_again() {
     passes(&[
         create(false),
