@@ -12,7 +12,7 @@ use crate::clock::Millis;
 use crate::lease::{HolderRecord, Name};
 
 /// Kubernetes' grace period for a pod that names none.
-const DEFAULT_GRACE_SECONDS: i64 = 30;
+pub const DEFAULT_GRACE_SECONDS: u32 = 30;
 /// A holder record names no more containers than this, so that it stays small.
 const MOST_NAMED_CONTAINERS: usize = 16;
 
@@ -90,7 +90,7 @@ impl Pod {
         let containers = references.iter().filter_map(|reference| reference.container).max().unwrap_or(0) + 1;
         // Admission refuses a bad count, and the policies keep it from changing.
         let per_container = api::count(pod.annotation(names::COUNT)).unwrap_or(1);
-        let grace = pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+        let grace = pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS.into());
         let grace = grace.max(pod.metadata.deletion_grace_period_seconds.unwrap_or(0));
         Self {
             uid: pod.uid().unwrap_or_default().into(),

@@ -1,7 +1,7 @@
-//! Shrunk scripts that are too rare for the default number of runs to find.
+//! Scripts that are too rare for the default number of runs to find.
 
 use crate::script::ClusterStep::{Create, ForceDelete, Restore, Snapshot, Start};
-use crate::script::{ClusterStep, Script, Step};
+use crate::script::{ClusterStep, ReplicaStep, Script, Step};
 use crate::world;
 
 fn in_cluster(step: ClusterStep) -> Step {
@@ -13,56 +13,69 @@ fn create(slow_to_stop: bool) -> Step {
 }
 
 #[track_caller]
-fn passes(steps: &[Step]) {
+fn passes(spare: u32, steps: &[Step]) {
     for seed in 0..8 {
-        let script = Script {
-            seed,
-            clusters: 1,
-            machine_bits: 1,
-            spare: 0,
-            reclaim_expired: false,
-            steps: steps.to_vec(),
-        };
-        assert_eq!(world::run(&script).err(), None, "seed {seed}");
+        let steps = steps.to_vec();
+        let script = Script { seed, clusters: 1, machine_bits: 1, spare, reclaim_expired: false, steps };
+        if let Err(failure) = world::run(&script) {
+            panic!("seed {seed}: {failure}");
+        }
     }
 }
 
 #[test]
+fn a_restored_spare_list_is_void_although_the_active_replica_is_new() {
+    let start_in_an_outage = [create(true), Step::Outage(2), in_cluster(Start { node: 0 })];
+    let before = [Step::Work(2), in_cluster(Snapshot)];
+    let restore = [Step::Replica(0, 0, ReplicaStep::Restart), in_cluster(Restore)];
+    passes(1, &[&before[..], &start_in_an_outage, &restore, &start_in_an_outage].concat());
+}
+
+#[test]
 fn a_wipe_does_not_forget_that_a_restored_pod_has_run() {
-    passes(&[
-        create(true),
-        in_cluster(Snapshot),
-        Step::Work(9),
-        in_cluster(Start { node: 0 }),
-        in_cluster(Restore),
-        Step::Wipe,
-    ]);
+    passes(
+        0,
+        &[
+            create(true),
+            in_cluster(Snapshot),
+            Step::Work(9),
+            in_cluster(Start { node: 0 }),
+            in_cluster(Restore),
+            Step::Wipe,
+        ],
+    );
 }
 
 #[test]
 fn a_backup_from_before_a_restored_pod_ran_does_not_free_its_id() {
-    passes(&[
-        create(true),
-        in_cluster(Snapshot),
-        Step::Work(6),
-        Step::Backup,
-        in_cluster(Start { node: 2 }),
-        in_cluster(Restore),
-        Step::WriteBack,
-    ]);
+    passes(
+        0,
+        &[
+            create(true),
+            in_cluster(Snapshot),
+            Step::Work(6),
+            Step::Backup,
+            in_cluster(Start { node: 2 }),
+            in_cluster(Restore),
+            Step::WriteBack,
+        ],
+    );
 }
 
 #[test]
 fn a_restored_pod_does_not_displace_one_that_has_run_and_is_behind_its_gate_again() {
-    passes(&[
-        create(false),
-        create(false),
-        Step::Work(1),
-        create(true),
-        in_cluster(Snapshot),
-        in_cluster(ForceDelete(0)),
-        Step::Work(9),
-        in_cluster(Start { node: 0 }),
-        in_cluster(Restore),
-    ]);
+    passes(
+        0,
+        &[
+            create(false),
+            create(false),
+            Step::Work(1),
+            create(true),
+            in_cluster(Snapshot),
+            in_cluster(ForceDelete(0)),
+            Step::Work(9),
+            in_cluster(Start { node: 0 }),
+            in_cluster(Restore),
+        ],
+    );
 }

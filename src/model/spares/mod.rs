@@ -17,6 +17,7 @@ pub mod validity;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::pod::DEFAULT_GRACE_SECONDS;
 use crate::api::{RememberedLease, SpareList};
 use crate::clock::Millis;
 use crate::lease::{Holder, Instance, Ledger, Name};
@@ -77,14 +78,15 @@ pub struct Spares {
     /// The stored list is older than one that this replica has seen, so etcd was restored.
     is_rolled_back: bool,
     newest_revision: i64,
-    /// The longest grace period that a pod with an unaccounted id may have.
+    /// The longest grace period that a pod with an unaccounted id is taken to have. A restored etcd knows
+    /// nothing of that pod, so it is at least Kubernetes' default.
     pub longest_grace: u32,
 }
 
 impl Spares {
     /// For a replica that has just become active.
     pub fn new(seed: u64) -> Self {
-        Self { keeper: seed, ..Self::default() }
+        Self { keeper: seed, longest_grace: DEFAULT_GRACE_SECONDS, ..Self::default() }
     }
 
     /// Takes in the pool's status, and returns whether anything has changed.
