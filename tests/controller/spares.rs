@@ -120,7 +120,9 @@ async fn a_restored_etcd_does_not_hand_out_a_spare_id_twice() {
     world.chart.admitting().await;
     pool.add("next").await;
     pool.until_told("next", "PoolNotReady").await;
-    assert!(operator.log().contains("spare lists are void"));
+    eventually("the replica to see the old list", async || operator.log().contains("spare lists are void"))
+        .await;
+    pool.keeps_waiting("next", 2).await;
 
     world.zookeeper.restart().await;
     assert_ne!(pool.id("next").await, forgotten);

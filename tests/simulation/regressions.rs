@@ -79,3 +79,9 @@ fn a_restored_pod_does_not_displace_one_that_has_run_and_is_behind_its_gate_agai
         ],
     );
 }
+
+#[test]
+fn a_restored_pod_that_ran_on_an_unknown_node_keeps_its_id_in_quarantine() {
+    let unseen = [ClusterStep::Unlabel(0), Start { node: 1 }, ForceDelete(0), Restore].map(in_cluster);
+    passes(0, &[&[create(false), in_cluster(Snapshot), Step::Work(6)], &unseen[..]].concat());
+}

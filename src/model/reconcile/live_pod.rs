@@ -2,7 +2,7 @@
 
 use super::plan::{PodPlan, Requeue};
 use crate::api::Reason;
-use crate::lease::{Holder, HolderRecord};
+use crate::lease::{Holder, HolderRecord, PodEnd};
 use crate::model::condition::Condition;
 use crate::model::config::PoolConfig;
 use crate::model::conflict::{Conflict, IdInUse};
@@ -21,8 +21,11 @@ pub fn plan(
     seen: &Observations,
     renewal_due: bool,
 ) -> PodPlan {
-    let has_lost_its_node =
-        |record: &HolderRecord| record.rebound || (record.node.is_some() && record.node != pod.node);
+    let has_lost_its_node = |record: &HolderRecord| {
+        // A pod that was gone and is back may have run, although nobody saw where.
+        let is_back = matches!(record.end, Some(PodEnd::Unproven { .. })) && pod.node.is_none();
+        record.rebound || is_back || (record.node.is_some() && record.node != pod.node)
+    };
     let mut plan = if holders.iter().filter_map(Holder::record).any(has_lost_its_node) {
         plan_rebound(pod, holders, seen, renewal_due)
     } else if pod.gated {
@@ -60,7 +63,9 @@ fn plan_rebound(pod: &Pod, holders: &[Holder], seen: &Observations, renewal_due:
     let message = "This pod has already run on a node that the API server has forgotten, so its machine id may be \
                    in use there. It is deleted, so that its replacement gets another id.";
     let delete = PodOperation::on(pod, Verb::Delete(Condition::new_false(Reason::Conflict, message)));
-    plan.operation = (!pod.deleting).then_some(delete);
+    // A deposed replica cannot write that record, so what it has read long ago deletes no pod.
+    let is_recorded = holders.iter().filter_map(Holder::record).any(|record| record.rebound);
+    plan.operation = (is_recorded && !pod.deleting).then_some(delete);
     plan
 }
 
