@@ -65,12 +65,12 @@ async fn the_kubectl_plugin_does_what_the_users_role_allows() {
 
     // A pod on a node that does not exist stays in quarantine.
     let pool = Pool::create(cluster.client().await, "orders", json!({"quarantine": "1h"})).await;
-    pool.until("Ready", "Ready").await;
+    pool.until_spare(64).await;
     let account_exists =
         async || cluster.kubectl(&["-n", "orders", "get", "serviceaccount", "default"]).await.succeeded();
     eventually("the namespace's service account", account_exists).await;
     pool.add_with("lost", json!({"spec": {"schedulerName": "none"}})).await;
-    pool.start("lost", "missing").await;
+    let id = pool.start("lost", "missing").await;
     pool.remove("lost").await;
     pool.until_counts((0, 1, 1023)).await;
 
@@ -115,9 +115,13 @@ async fn the_kubectl_plugin_does_what_the_users_role_allows() {
     );
     assert!(plugin(&developer("failover")).await.refused().contains("Role machineid-admin"));
 
-    let denied = plugin(&with("viewer", "release orders 0 --yes")).await.refused();
+    let holders = plugin(&developer(&format!("who orders {id}"))).await.ok();
+    assert!(holders.contains("orders/lost"), "{holders}");
+
+    let release = format!("release orders {id} --yes");
+    let denied = plugin(&with("viewer", &release)).await.refused();
     assert!(denied.contains("pods/exec") && denied.contains("forbidden"), "{denied}");
-    assert!(plugin(&with("machineid-admin", "release orders 0 --yes")).await.ok().contains("Released id 0"));
+    assert!(plugin(&with("machineid-admin", &release)).await.ok().contains(&format!("Released id {id}")));
     pool.until_counts((0, 0, 1024)).await;
     assert!(plugin(&with("machineid-admin", "failover")).await.ok().contains("has taken over from"));
 
