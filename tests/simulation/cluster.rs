@@ -209,7 +209,7 @@ impl Cluster {
 
     /// Starts the pods that a restore has brought back on their nodes. No operator can keep a kubelet
     /// from starting one whose id has had another holder since, so those are left out.
-    pub fn restart_restored_pods(&mut self, shared: &mut Shared) {
+    pub fn restart_restored_pods(&mut self, given_out_elsewhere: &[u32], shared: &mut Shared) {
         let mut revived = Vec::new();
         for (uid, pod) in self
             .pods
@@ -217,8 +217,10 @@ impl Cluster {
             .filter(|(uid, pod)| !self.processes.contains_key(*uid) && pod.status.phase.is_empty())
         {
             let Some(node) = pod.node().map(|node| node.parse::<usize>().unwrap()) else { continue };
-            let is_shown_twice =
-                |id: &u32| self.pods.iter().any(|(other, pod)| other != uid && ids(pod).contains(id));
+            let is_shown_twice = |id: &u32| {
+                given_out_elsewhere.contains(id)
+                    || self.pods.iter().any(|(other, pod)| other != uid && ids(pod).contains(id))
+            };
             let is_still_its = |id: &u32| shared.checker.last_holder(*id) == Some(uid) && !is_shown_twice(id);
             if self.nodes[node].is_healthy() && ids(pod).iter().all(is_still_its) {
                 revived.push((

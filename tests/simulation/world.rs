@@ -182,6 +182,7 @@ impl World {
 
     /// Restores a cluster's etcd. Its replicas survive with all they remember, and list the pods anew.
     fn restore_etcd(&mut self, site: usize) {
+        let given_out_elsewhere = self.ids_of_other_clusters_pods(site);
         let site = &mut self.sites[site];
         let shared = &mut self.shared;
         // The promises do not cover losing both records of a pod: ZooKeeper's and etcd's.
@@ -202,12 +203,24 @@ impl World {
             replica.relist(&site.cluster, shared.now);
         }
         site.replicas[1 - site.active].term = None;
-        site.cluster.restart_restored_pods(shared);
+        site.cluster.restart_restored_pods(&given_out_elsewhere, shared);
         site.serve_spares(shared);
         site.work(shared);
         for uid in site.cluster.unscheduled() {
             site.cluster.delete(&uid, shared);
         }
+    }
+
+    /// The ids that pods of the other clusters show or have leased, whether or not they have started.
+    fn ids_of_other_clusters_pods(&self, site: usize) -> Vec<u32> {
+        let ledger = self.shared.zookeeper.ledger();
+        let mut ids = Vec::new();
+        for (_, Site { cluster, .. }) in self.sites.iter().enumerate().filter(|(other, _)| *other != site) {
+            let leases = ledger.holders().filter(|holder| holder.record_in(&cluster.uid).is_some());
+            ids.extend(leases.map(|lease| lease.id));
+            ids.extend(cluster.pods.values().flat_map(|pod| cluster::ids(pod)));
+        }
+        ids
     }
 
     fn calm_down(&mut self) {
