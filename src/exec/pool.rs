@@ -8,11 +8,10 @@ use tokio::time::{sleep, timeout};
 
 use super::host::ThisHost;
 use super::{Job, PATIENCE, RETRY_AFTER, say};
-use crate::clock;
 use crate::lease::{ClusterRecord, Dir, Layout, ProcessRecord};
 use crate::model::process::{Holding, Wait};
 use crate::model::release::HostView;
-use crate::store::{self, Applicant, Renewal, Store};
+use crate::store::{self, Applicant, Renewal, Store, server_time};
 use crate::text::{joined, some_of};
 use crate::zk::{self, Connector, Session};
 
@@ -83,7 +82,7 @@ impl<'a> Pool<'a> {
         self.applicant.attempt += 1;
         self.may_hold_ids = true;
         let mut store = Store::new(session, &self.namespace)?;
-        match store.acquire(&self.applicant, &self.host, clock::now()).await? {
+        match store.acquire(&self.applicant, &self.host, server_time()).await? {
             Ok(holding) => Ok(self.holding.insert(holding).clone()),
             Err(wait @ Wait::TooSmall { .. }) => {
                 Err(Obstacle::Lasting(anyhow!("pool {}: {wait}", self.job.pool)))
@@ -95,7 +94,7 @@ impl<'a> Pool<'a> {
     /// Tries once to renew the leases.
     pub async fn maintain(&self, holding: &Holding) -> Result<Renewal> {
         let mut store = Store::new(self.connector.connect().await?, &self.namespace)?;
-        Ok(store.maintain(holding, &self.host, clock::now()).await?)
+        Ok(store.maintain(holding, &self.host, server_time()).await?)
     }
 
     /// Forgets leases that may have expired. Their ids may be another's by now.
@@ -110,7 +109,7 @@ impl<'a> Pool<'a> {
         }
         let attempt = async |session: &Session| {
             let mut store = Store::new(session.clone(), &self.namespace)?;
-            store.give_back(self.host.mark, self.holding.as_ref(), clock::now()).await
+            store.give_back(self.host.mark, self.holding.as_ref(), server_time()).await
         };
         let mut cause = "no answer from ZooKeeper".to_owned();
         let attempts = async {

@@ -8,6 +8,7 @@
 use std::cmp::Reverse;
 
 use super::observations::{Observations, PodStatus};
+use super::pod::grace_period;
 use super::request::{Request, Restore};
 use super::spares::{self, SpareState};
 use super::write::{Event, Write};
@@ -91,7 +92,7 @@ pub fn holder_record(lease: &RememberedLease, cluster: &str) -> HolderRecord {
         uid: lease.uid.clone(),
         node: lease.node.clone(),
         since: lease.since,
-        grace_seconds: lease.grace_seconds.clamp(0, u32::MAX.into()) as u32,
+        grace_seconds: grace_period(lease.grace_seconds),
         ..HolderRecord::default()
     }
 }

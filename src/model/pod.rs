@@ -109,7 +109,7 @@ impl Pod {
             containers: if pod.node().is_some() { named_containers(pod) } else { Vec::new() },
             not_before: pod.annotation(names::NOT_BEFORE).and_then(|time| time.parse().ok()).unwrap_or(0),
             node: pod.node().map(str::to_owned),
-            grace_seconds: grace.clamp(0, u32::MAX.into()) as u32,
+            grace_seconds: grace_period(grace),
             stateful_set: stateful_set(pod),
             deleting: pod.metadata.deletion_timestamp.is_some(),
             liveness: liveness(pod, now),
@@ -297,6 +297,11 @@ impl NamespacedName {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.to_owned(), name: name.to_owned() }
     }
+}
+
+/// A grace period in seconds, from any number that an object may hold.
+pub fn grace_period(seconds: i64) -> u32 {
+    seconds.clamp(0, u32::MAX.into()) as u32
 }
 
 #[cfg(test)]

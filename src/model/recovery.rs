@@ -8,6 +8,7 @@
 
 use super::at_risk;
 use super::observations::Observations;
+use super::pod::grace_period;
 use super::pool_state::PoolState;
 use super::release::{GonePod, NodeWait};
 use super::request::Request;
@@ -90,7 +91,7 @@ impl Registration {
 
     /// The longest grace period of the pool's pods.
     pub fn longest_grace(&self) -> u32 {
-        self.witness.as_ref().map_or(0, |witness| seconds(witness.grace_seconds))
+        self.witness.as_ref().map_or(0, |witness| grace_period(witness.grace_seconds))
     }
 
     /// Starts the longest grace period anew, before a pass over every pod and lease.
@@ -129,7 +130,7 @@ impl Registration {
         let recovery = self.witness.as_ref().map(|witness| Recovery {
             since: seen.now,
             distrusts_until: seen.now + seen.config.reuse_delay,
-            grace_seconds: seconds(witness.grace_seconds),
+            grace_seconds: grace_period(witness.grace_seconds),
             resumed: false,
             brief: returned_to.is_some() && seen.ledger.clusters().len() == 1,
         });
@@ -266,7 +267,7 @@ impl Registration {
         };
         if let Some(at_risk) = self.at_risk() {
             forgotten.node_alive_at = at_risk.node_alive_at;
-            forgotten.grace_seconds = seconds(at_risk.grace_seconds).max(self.unrecorded_grace);
+            forgotten.grace_seconds = grace_period(at_risk.grace_seconds).max(self.unrecorded_grace);
         }
         forgotten.waits_for(seen)
     }
@@ -291,10 +292,6 @@ fn pause_is_over(recovery: Recovery, pool: &PoolState, seen: &Observations) -> b
     let paused = pool.pod_condition(&seen.config.name);
     let mut older = seen.pods.waiting().filter(|cached| cached.pod.created <= recovery.distrusts_until);
     older.all(|cached| cached.pod.condition == paused)
-}
-
-fn seconds(stored: i64) -> u32 {
-    stored.clamp(0, u32::MAX.into()) as u32
 }
 
 fn new_store_id(random: &mut fastrand::Rng) -> String {

@@ -14,8 +14,6 @@ pub enum Request {
     Renew { lease: Lease, record: Option<HolderRecord> },
     /// Ends a lease and frees its id.
     Release(Proof),
-    /// Notes that a stable CosId instance has stopped. The id stays the instance's.
-    Keep(Proof),
     /// Ends a lease and gives its id straight to another instance.
     Transfer { proof: Proof, to: Instance, record: HolderRecord },
     /// Records an id that is already in use.

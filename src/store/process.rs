@@ -57,9 +57,9 @@ impl<C: Connection> Store<C> {
             sources: process::sources(&config, now),
             record: Some(record.clone()),
         };
-        let proofs = abandoned(&self.ledger, view, now).into_iter().chain(self.unused(mark, now));
-        let requests: Vec<Request> = proofs.map(Request::Release).chain([Request::Claim(claim)]).collect();
-        let Some(leases) = self.apply(&requests, now).await?.pop().flatten() else {
+        let leftovers = [abandoned(&self.ledger, view, now), self.unused(mark, now)];
+        self.release(leftovers.into_iter().flatten().collect(), now).await?;
+        let Some(leases) = self.claim(claim, now).await? else {
             return Ok(Err(process::shortage(&self.ledger, &config, applicant.count)));
         };
         // No fence ties the claim to the records that allowed it, so they are read again.
@@ -104,8 +104,7 @@ impl<C: Connection> Store<C> {
         let mut proofs = self.unused(mark, now);
         proofs.retain(|proof| !leases.contains(proof.lease()));
         proofs.extend(leases.into_iter().map(|lease| Proof::given_up_by_holder(lease, now)));
-        let requests: Vec<Request> = proofs.into_iter().map(Request::Release).collect();
-        Ok(self.apply(&requests, now).await?.iter().all(Option::is_some))
+        self.release(proofs, now).await
     }
 
     /// The leases of a process's earlier attempts, such as one whose reply was lost. After lost history

@@ -11,7 +11,7 @@ use machineid::store::Store;
 use serde_json::json;
 
 use crate::pool::Pool;
-use crate::support::{Proxy, Signal, eventually};
+use crate::support::{Proxy, Signal, SingleOperations, eventually};
 use crate::world::{World, activation_of};
 
 /// The id on record for a pod, once there is one.
@@ -93,7 +93,7 @@ async fn the_late_patch_of_a_frozen_active_is_refused() {
     let standby = world.operator().await;
 
     api.black_hole();
-    assert!(clients.release(&leases[0], clock::now()).await.unwrap());
+    assert!(clients.give_up(&leases[0], clock::now()).await.unwrap());
     assert_eq!(claim_of(&world, &pool, "pod").await, 0);
     // The patch follows the claim at once, so it has been sent when the metrics show the claim.
     let leased = async || frozen.metric(r#"ids{pool="frozen",state="leased"}"#).await == Some(1.0);
@@ -105,7 +105,7 @@ async fn the_late_patch_of_a_frozen_active_is_refused() {
     let claim = clients.ledger().holders_of(0).next().unwrap().lease();
     clients.apply(&[Request::Release(Proof::given_up_by_holder(claim, clock::now()))], 0).await.unwrap();
     clients.claim_released(&leases[0].instance, 1, clock::now()).await.unwrap().unwrap();
-    assert!(clients.release(&leases[1], clock::now()).await.unwrap());
+    assert!(clients.give_up(&leases[1], clock::now()).await.unwrap());
     activation_of(&standby).await;
     assert_eq!(pool.id("pod").await, 1);
 

@@ -8,6 +8,7 @@ use machineid::store::Store;
 use machineid::zk::Session;
 
 use crate::cosid::{CosId, children, zookeeper};
+use crate::support::SingleOperations;
 
 const SEEDS: u64 = 4;
 const STEPS: usize = 200;
@@ -76,7 +77,7 @@ impl Operation {
                 store.claim_expired(instance, *max, *cutoff, now).await
             }
             Self::Renew(lease) => store.renew(lease, now).await,
-            Self::Release(lease) if store.release(lease, now).await.unwrap() => return Answer::Released,
+            Self::Release(lease) if store.give_up(lease, now).await.unwrap() => return Answer::Released,
             Self::Release(_) => Ok(None),
         };
         lease.unwrap().map_or(Answer::Nothing, Answer::Leased)

@@ -10,7 +10,7 @@ use machineid::store::{Error, Fence, Store};
 use machineid::zk::{self, Op, Session};
 use zookeeper_client::{Acl, Acls, AuthId, Permission};
 
-use crate::support::{Proxy, ZooKeeper, eventually};
+use crate::support::{Proxy, SingleOperations, ZooKeeper, eventually};
 use crate::{node, session, stable, store, temporary};
 
 fn claim(instances: impl IntoIterator<Item = Instance>, max: u32) -> Request {
@@ -81,7 +81,7 @@ async fn nothing_is_written_once_the_epoch_is_gone() {
     session.commit(&[Op::Delete { path: "/epoch".into(), version: None }]).await.unwrap();
     assert!(matches!(store.claim_new(&stable("b"), 9, 2).await, Err(Error::Fenced { .. })));
     assert!(matches!(store.renew(&lease, 2).await, Err(Error::Fenced { .. })));
-    assert!(matches!(store.release(&lease, 2).await, Err(Error::Fenced { .. })));
+    assert!(matches!(store.give_up(&lease, 2).await, Err(Error::Fenced { .. })));
     assert_eq!(node(&session, "__itc_idx/a").await.unwrap(), "0|1");
 }
 

@@ -5,6 +5,7 @@ use machineid::clock::Millis;
 use machineid::model::allocation::{Cutoff, Sources};
 use machineid::store::{Store, server_time};
 
+use crate::support::SingleOperations;
 use crate::{MAX, node, session, stable, store, temporary};
 
 #[tokio::test]
@@ -30,7 +31,7 @@ async fn claim_self_takes_back_a_lease_until_it_is_released_or_taken_over() {
     let lease = ours.claim_self(&instance, 9000).await.unwrap().unwrap();
     assert_eq!((lease.id, lease.stamp), (0, 9000));
 
-    assert!(theirs.release(&lease, 9001).await.unwrap());
+    assert!(theirs.give_up(&lease, 9001).await.unwrap());
     assert_eq!(ours.claim_self(&instance, 9002).await.unwrap(), None);
     ours.claim_released(&instance, MAX, 9003).await.unwrap().unwrap();
     theirs.claim_expired(&temporary("b"), MAX, 9003, 9004).await.unwrap().unwrap();
@@ -44,7 +45,7 @@ async fn claim_released_takes_the_id_released_longest_ago_up_to_max() {
     assert_eq!(ours.claim_released(&temporary("x"), MAX, 1).await.unwrap(), None);
     for (id, released) in [(0, 300), (1, 200), (2, 150)] {
         let lease = theirs.claim_new(&temporary(id), MAX, 100).await.unwrap().unwrap();
-        assert!(theirs.release(&lease, released).await.unwrap());
+        assert!(theirs.give_up(&lease, released).await.unwrap());
         assert_eq!(node(&session, &format!("__revert/{id}")).await.unwrap(), format!("{id}|{released}"));
         assert_eq!(node(&session, &format!("__itc_idx/{id}")).await, None);
     }
@@ -80,7 +81,7 @@ async fn a_claim_tries_own_released_new_and_expired_in_that_order() {
     store.claim_new(&temporary("lapsed"), MAX, 1).await.unwrap();
     let released = store.claim_new(&temporary("released"), MAX, 1).await.unwrap().unwrap();
     store.claim_new(&temporary("own"), MAX, 1).await.unwrap();
-    store.release(&released, 2).await.unwrap();
+    store.give_up(&released, 2).await.unwrap();
     for (name, id) in [("own", Some(2)), ("a", Some(1)), ("b", Some(3)), ("c", Some(0)), ("d", None)] {
         let lease = store.claim_from(sources, &temporary(name), 3, 100).await.unwrap();
         assert_eq!(lease.map(|lease| lease.id), id, "{name}");
@@ -96,7 +97,7 @@ async fn stamps_rise_while_the_clock_stalls_or_goes_back() {
         lease = store.renew(&lease, now).await.unwrap().unwrap();
         assert_eq!((lease.stamp, lease.watermark), (stamp, 1000));
     }
-    assert!(store.release(&lease, 5).await.unwrap());
+    assert!(store.give_up(&lease, 5).await.unwrap());
     assert_eq!(store.claim_released(&temporary("b"), MAX, 5).await.unwrap().unwrap().watermark, 2002);
 }
 
@@ -106,7 +107,7 @@ async fn a_claim_switches_an_instance_between_stable_and_temporary() {
     let (mut ours, mut theirs) = (store(&session), store(&session));
     ours.refresh().await.unwrap();
     let lease = theirs.claim_new(&stable("a"), MAX, 100).await.unwrap().unwrap();
-    assert!(theirs.release(&lease, 200).await.unwrap());
+    assert!(theirs.give_up(&lease, 200).await.unwrap());
     assert_eq!(node(&session, "__itc_idx/a").await.unwrap(), "0|200");
     assert_eq!(node(&session, "__stable/a").await.unwrap(), "");
 
@@ -123,10 +124,10 @@ async fn a_replaced_lease_cannot_be_renewed_or_released() {
     let (mut ours, mut theirs, instance) = (store(&session), store(&session), temporary("a"));
     let old = ours.claim_new(&instance, MAX, 100).await.unwrap().unwrap();
     // The node is deleted and created again, so its znode version is the same as before.
-    assert!(theirs.release(&old, 101).await.unwrap());
+    assert!(theirs.give_up(&old, 101).await.unwrap());
     theirs.claim_new(&instance, MAX, 102).await.unwrap().unwrap();
     assert_eq!(ours.renew(&old, 200).await.unwrap(), None);
-    assert!(!ours.release(&old, 200).await.unwrap());
+    assert!(!ours.give_up(&old, 200).await.unwrap());
     assert_eq!(node(&session, "__itc_idx/a").await.unwrap(), "1|102");
 }
 

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use machineid::lease::Lease;
 use machineid::store::Store;
 
-use crate::support::{Chroot, ZooKeeper};
+use crate::support::{Chroot, SingleOperations, ZooKeeper};
 use crate::{MAX, store, temporary};
 
 /// Stores that have all read the same state, so that each has reason to think that it wins.
@@ -36,7 +36,7 @@ async fn one_of_sixteen_claims_renews_releases_or_takes_over() {
     })
     .await;
     let lease = sole_winner(&chroot, async |store, _| store.renew(&lease, 200).await.unwrap()).await;
-    sole_winner(&chroot, async |store, _| store.release(&lease, 300).await.unwrap().then(|| lease.clone()))
+    sole_winner(&chroot, async |store, _| store.give_up(&lease, 300).await.unwrap().then(|| lease.clone()))
         .await;
     sole_winner(&chroot, async |store, number| {
         store.claim_released(&name("heir", number), 0, 400).await.unwrap()

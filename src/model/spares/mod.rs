@@ -18,6 +18,7 @@ pub mod validity;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::pod::DEFAULT_GRACE_SECONDS;
+use super::pod::grace_period;
 use crate::api::{RememberedLease, SpareList};
 use crate::clock::Millis;
 use crate::lease::{Holder, Instance, Ledger, Name};
@@ -104,7 +105,7 @@ impl Spares {
         }
         self.is_rolled_back = (self.is_rolled_back || has_gone_back) && list.keeper != self.keeper_name();
         self.was_keeper = self.is_keeper();
-        let graces = list.taken.iter().map(|taken| taken.grace_seconds.clamp(0, u32::MAX.into()) as u32);
+        let graces = list.taken.iter().map(|taken| grace_period(taken.grace_seconds));
         self.longest_grace = graces.fold(self.longest_grace, u32::max);
         true
     }

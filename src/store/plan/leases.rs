@@ -1,7 +1,7 @@
-//! Claiming, renewing, releasing and transferring.
+//! CosId's six operations (four ways to claim, renew and release), and the transfer. Pods and `exec` share them.
 
 use super::{Planner, require};
-use crate::lease::{Dir, HolderRecord, Instance, Key, Lease, StampedId};
+use crate::lease::{Dir, HolderRecord, Instance, Key, Lease, Name, StampedId};
 use crate::model::allocation::{self, Source};
 use crate::model::release::Proof;
 use crate::model::request::Claim;
@@ -28,29 +28,40 @@ impl Planner<'_> {
         let mut found = found.into_iter();
         let mut leases = Vec::new();
         for instance in &claim.instances {
-            let held = match self.held(instance.name()) {
-                Some(own) => own.raised(self.now),
-                None => self.take(found.next()?)?,
+            let held = match self.claim_self(instance) {
+                Some(own) => own,
+                None => match found.next()? {
+                    Source::Released(id) => self.claim_released(id)?,
+                    Source::New(id) => self.claim_new(id),
+                    Source::Expired(holder) => self.claim_expired(holder)?,
+                },
             };
             leases.push(self.write_lease(instance, held, claim.record.as_ref()));
         }
         Some(leases)
     }
 
-    /// Takes an id from where it is, and returns the content of its next znode.
-    fn take(&mut self, source: Source) -> Option<StampedId> {
-        let key = match source {
-            Source::New(id) => {
-                self.raise_counter(id + 1);
-                return Some(StampedId { id, stamp: self.now });
-            }
-            Source::Released(id) => Key::released(id),
-            Source::Expired(name) => {
-                self.transaction.needs_refresh = true;
-                self.check_absent(Dir::Stable.key(name.clone()));
-                Dir::Held.key(name)
-            }
-        };
+    fn claim_self(&self, instance: &Instance) -> Option<StampedId> {
+        Some(self.held(instance.name())?.raised(self.now))
+    }
+
+    fn claim_released(&mut self, id: u32) -> Option<StampedId> {
+        self.take(Key::released(id))
+    }
+
+    fn claim_new(&mut self, id: u32) -> StampedId {
+        self.raise_counter(id + 1);
+        StampedId { id, stamp: self.now }
+    }
+
+    fn claim_expired(&mut self, holder: Name) -> Option<StampedId> {
+        self.transaction.needs_refresh = true;
+        self.check_absent(Dir::Stable.key(holder.clone()));
+        self.take(Dir::Held.key(holder))
+    }
+
+    /// Deletes the znode that has an id, and returns the content of its next one.
+    fn take(&mut self, key: Key) -> Option<StampedId> {
         let taken = self.ledger.stamped_id(&key)?.value.raised(self.now);
         self.delete(key);
         Some(taken)
@@ -72,13 +83,6 @@ impl Planner<'_> {
         self.delete_lease(lease.instance.name());
         self.put_back(released);
         Some(Lease { stamp: released.stamp, ..lease.clone() })
-    }
-
-    pub(super) fn keep(&mut self, proof: &Proof) -> Option<Lease> {
-        let lease = proof.lease();
-        let kept = self.current(lease)?.raised(proof.unused_after());
-        self.write(Dir::Held.key(lease.instance.name().clone()), kept.encode());
-        Some(Lease { stamp: kept.stamp, ..lease.clone() })
     }
 
     pub(super) fn transfer(&mut self, proof: &Proof, to: &Instance, record: &HolderRecord) -> Option<Lease> {

@@ -97,7 +97,6 @@ impl<'a> Planner<'a> {
             Request::Claim(claim) => self.claim(claim),
             Request::Renew { lease, record } => self.renew(lease, record.as_ref()).map(one),
             Request::Release(proof) => self.release(proof).map(one),
-            Request::Keep(proof) => self.keep(proof).map(one),
             Request::Transfer { proof, to, record } => self.transfer(proof, to, record).map(one),
             Request::Restore(restore) => self.restore(restore).map(one),
             Request::Reserve { id } => self.reserve(*id).map(one),
