@@ -12,6 +12,7 @@ mod review;
 mod server;
 mod settings;
 mod trust;
+mod warnings;
 
 pub use metrics::Metrics;
 pub use server::{Error, serve};

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use json_patch::Patch;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, PodTemplateSpec};
 use kube::core::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
 use kube::{Api, Client};
+use serde::Deserialize;
 
 use super::mutation::{self, Pod, Refusal};
-use crate::api::{MachineIdNamespace, names};
+use super::warnings;
+use crate::api::MachineIdNamespace;
 use crate::kubernetes::PoolCache;
 
 /// Half of what the API server waits for the webhook, so that the user gets the reason.
@@ -68,21 +70,25 @@ impl Reviewer {
         })
     }
 
-    /// The answer to a review of a workload. It only warns, because the pool may be applied next.
+    /// The answer to a review of a workload or a hand-made pod. It only warns: a missing pool may be applied next.
     pub async fn review_workload(&self, body: &[u8]) -> Result<AdmissionResponse, Malformed> {
         let review: AdmissionReview<DynamicObject> = serde_json::from_slice(body)?;
         let request: AdmissionRequest<_> = review.try_into().map_err(|_| Malformed::NoRequest)?;
         let mut response = AdmissionResponse::from(&request);
-        let Some(spec) = request.object.as_ref().map(|object| &object.data["spec"]) else {
-            return Ok(response);
+        let Some(object) = request.object else { return Ok(response) };
+        let spec = &object.data["spec"];
+        let pod: PodTemplateSpec = match spec.pointer("/jobTemplate/spec/template").or(spec.get("template")) {
+            Some(template) => PodTemplateSpec::deserialize(template)?,
+            None => PodTemplateSpec { metadata: Some(object.metadata), spec: Option::deserialize(spec)? },
         };
-        let template = spec.pointer("/jobTemplate/spec/template").unwrap_or(&spec["template"]);
-        if let Some(name) = template["metadata"]["labels"][names::POOL_LABEL].as_str()
+        let mut warnings = warnings::of(&pod);
+        if let Some(name) = warnings::pool(&pod)
             && self.pools.get_current(name).is_none()
             && let Err(Denial::Refused(reason)) = self.stored_pool(name).await
         {
-            response.warnings = Some(vec![format!("no pod of this workload can be created yet: {reason}")]);
+            warnings.push(format!("no pod of this workload can be created yet: {reason}"));
         }
+        response.warnings = Some(warnings);
         Ok(response)
     }
 

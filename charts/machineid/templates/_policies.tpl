@@ -29,15 +29,16 @@ spec: {policyName: {{ $.name }}, validationActions: [{{ $.action | default "Deny
 (has(dyn({{ . }}.spec).jobTemplate) ? dyn({{ . }}.spec).jobTemplate.spec.template : has(dyn({{ . }}.spec).template) ? dyn({{ . }}.spec).template : dyn({{ . }}))
 {{- end }}
 
-{{/* CEL: whether a binding has a label or annotation of the operator's. */}}
-{{- define "machineid.bindingOverwrites" -}}
-[object.metadata.?labels.orValue({}), object.metadata.?annotations.orValue({})].exists(entries, entries.exists(key, key.startsWith('machineid.dev/')))
+{{/* Match conditions: a binding has a label or annotation of the operator's, and is not a trusted scheduler's. */}}
+{{- define "machineid.overwritingBinding" -}}
+- name: would-overwrite-the-pods-id
+  expression: >-
+    has(object.metadata.labels) && object.metadata.labels.exists(key, key.startsWith('machineid.dev/')) ||
+    has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.startsWith('machineid.dev/'))
+{{- with .Values.admissionPolicies.trustedSchedulers }}
+- name: not-a-trusted-scheduler
+  expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
 {{- end }}
-
-{{/* A match condition that leaves out the trusted schedulers' requests. */}}
-{{- define "machineid.notATrustedScheduler" -}}
-name: not-a-trusted-scheduler
-expression: {{ printf "!(request.userInfo.username in %s)" (toJson .Values.admissionPolicies.trustedSchedulers) | quote }}
 {{- end }}
 
 {{/* A pattern for the names of the annotations that the operator writes on a pod. */}}
@@ -58,4 +59,19 @@ machineid[.]dev/(ids?([.].*)?|not-before|bits-.*)
 {{/* CEL: whether one of the given list of containers has a variable that refers to the id. */}}
 {{- define "machineid.readsId" -}}
 {{ . }}.exists(c, has(c.env) && c.env.exists(v, has(v.valueFrom) && {{ include "machineid.refersToId" "v.valueFrom" }}))
+{{- end }}
+
+{{/* CEL: whether the pod in `object` refers to the id in a variable or a volume. */}}
+{{- define "machineid.podReadsId" -}}
+{{ include "machineid.readsId" "object.spec.containers" }} ||
+has(object.spec.initContainers) && {{ include "machineid.readsId" "object.spec.initContainers" }} ||
+has(object.spec.volumes) && object.spec.volumes.exists(volume,
+  has(volume.downwardAPI) && {{ include "machineid.projectsId" "volume" }} ||
+  has(volume.projected) && volume.projected.?sources.orValue([]).exists(source,
+    has(source.downwardAPI) && {{ include "machineid.projectsId" "source" }}))
+{{- end }}
+
+{{/* CEL: whether the downward API of the volume or source with the given name refers to the id. */}}
+{{- define "machineid.projectsId" -}}
+{{ . }}.downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }})
 {{- end }}

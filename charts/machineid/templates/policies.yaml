@@ -7,25 +7,33 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  # The API server converts the whole pod once for the match conditions of each policy, and twice more if they hold.
+  # So this is the only policy on new pods, and a pod that is plainly in order goes no further.
+  matchConditions:
+    - name: may-be-wrong
+      expression: >-
+        has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.matches('(?i)^machineid[.]dev/')) ||
+        has(object.metadata.labels) &&
+          object.metadata.labels.exists(key, key.startsWith('machineid.dev/') && key != 'machineid.dev/namespace') ||
+        ('machineid.dev/namespace' in object.metadata.?labels.orValue({})
+          ? size({{ include "machineid.gates" "object" }}) == 0
+          : has(object.spec.schedulingGates) || {{- include "machineid.podReadsId" . | nindent 12 }})
   variables:
-    - name: labelled
-      expression: "'machineid.dev/namespace' in object.metadata.?labels.orValue({})"
+    - name: pod
+      expression: dyn(object.metadata)
+    {{- include "machineid.slipVariables" . | nindent 4 }}
     - name: gated
       expression: size({{ include "machineid.gates" "object" }}) > 0
     - name: readsId
       expression: >-
-        {{ include "machineid.readsId" "object.spec.containers" }} ||
-        {{ include "machineid.readsId" "object.spec.?initContainers.orValue([])" }} ||
-        object.spec.?volumes.orValue([]).exists(volume,
-          volume.?downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }}) ||
-          volume.?projected.?sources.orValue([]).exists(source,
-            source.?downwardAPI.?items.orValue([]).exists(item, {{ include "machineid.refersToId" "item" }})))
+        {{- include "machineid.podReadsId" . | nindent 8 }}
     # The API server notes who wrote which field before it calls any webhook.
     - name: labelledByAuthor
       expression: >-
         dyn(object.metadata).?managedFields.orValue([]).exists(entry,
           entry.?fieldsV1[?'f:metadata'][?'f:labels'][?'f:machineid.dev/namespace'].hasValue())
   validations:
+    {{- include "machineid.slipValidations" . | indent 4 }}
     - expression: variables.labelled || !(variables.gated || variables.readsId)
       reason: Forbidden
       message: >-
@@ -61,6 +69,12 @@ spec:
   matchConditions:
     - name: not-the-operator
       expression: request.userInfo.username != '{{ $operator }}'
+    # A kubelet's reports go no further.
+    - name: changes-labels-annotations-or-gates
+      expression: >-
+        object.metadata.?labels != oldObject.metadata.?labels ||
+        object.metadata.?annotations != oldObject.metadata.?annotations ||
+        object.spec.?schedulingGates != oldObject.spec.?schedulingGates
   variables:
     {{- range $map := list "labels" "annotations" }}
     - name: new_{{ $map }}
@@ -95,13 +109,10 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
-  {{- if .Values.admissionPolicies.trustedSchedulers }}
   matchConditions:
-    - {{- include "machineid.notATrustedScheduler" . | nindent 6 }}
-  {{- end }}
+    {{- include "machineid.overwritingBinding" . | nindent 4 }}
   validations:
-    - expression: >-
-        !{{ include "machineid.bindingOverwrites" . }}
+    - expression: "false"
       reason: Forbidden
       message: >-
         a binding cannot carry machineid.dev/ labels or annotations, which would overwrite the pod's; the

@@ -28,17 +28,28 @@ webhooks:
     sideEffects: None
     timeoutSeconds: 10
     admissionReviewVersions: [v1]
-  # It only warns about a pool that does not exist, so it never stands in a workload's way.
+  # It only warns of likely mistakes, so it never stands in a manifest's way.
   - name: workloads.machineid.dev
     clientConfig:
       service: {name: machineid, namespace: {{ .Release.Namespace | quote }}, path: /workloads, port: 443}
     rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
       {{- include "machineid.workloadRules" . | nindent 6 }}
+    # Only whoever applies a manifest sees a warning. This leaves out what the built-in controllers make, at no cost.
+    objectSelector:
+      matchExpressions:
+        {{- range list "pod-template-hash" "controller-revision-hash" "batch.kubernetes.io/job-name" }}
+        - {key: {{ . }}, operator: DoesNotExist}
+        {{- end }}
     matchConditions:
-      - name: written-by-hand-and-asks-for-an-id
+      - name: written-by-hand-and-mentions-machine-ids
         expression: >-
-          !has(object.metadata.ownerReferences) &&
-          'machineid.dev/namespace' in {{ include "machineid.podOf" "object" }}.?metadata.?labels.orValue({})
+          !has(object.metadata.ownerReferences) && [{{ include "machineid.podOf" "object" }}].exists(pod,
+            [pod.?metadata.?labels.orValue({}), pod.?metadata.?annotations.orValue({})]
+              .exists(entries, entries.exists(key, key.matches('(?i)^machine-?id[./]'))) ||
+            (pod.?spec.?containers.orValue([]) + pod.?spec.?initContainers.orValue([])).exists(c,
+              (c.?command.orValue([]) + c.?args.orValue([])).exists(text, text.contains('$(MACHINE_ID)')) ||
+              has(c.env) && c.env.exists(v, has(v.value) && v.value.contains('$(MACHINE_ID)'))))
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 2
@@ -50,12 +61,7 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
     matchConditions:
-      - name: would-overwrite-the-pods-id
-        expression: >-
-          {{ include "machineid.bindingOverwrites" . }}
-      {{- if .Values.admissionPolicies.trustedSchedulers }}
-      - {{- include "machineid.notATrustedScheduler" . | nindent 8 }}
-      {{- end }}
+      {{- include "machineid.overwritingBinding" . | nindent 6 }}
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 5
