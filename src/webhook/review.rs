@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use json_patch::Patch;
 use k8s_openapi::api::core::v1::{Namespace, PodTemplateSpec};
-use kube::core::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use kube::core::{DynamicObject, ObjectMeta};
 use kube::{Api, Client};
 use serde::Deserialize;
 
@@ -34,8 +34,18 @@ pub enum Malformed {
     // serde's own message quotes the input, which may be megabytes long.
     #[error("expected an AdmissionReview of a pod, in JSON (line {}, column {})", .0.line(), .0.column())]
     Json(#[from] serde_json::Error),
-    #[error("the AdmissionReview has no request")]
+    #[error("the AdmissionReview has no request with an object")]
     NoRequest,
+}
+
+/// Lets a review be parsed straight into the few fields of [`Pod`].
+#[derive(Deserialize, kube::Resource)]
+#[resource(inherit = k8s_openapi::api::core::v1::Pod)]
+#[serde(transparent)]
+struct ReviewedPod {
+    #[serde(skip)]
+    metadata: ObjectMeta,
+    pod: Pod,
 }
 
 pub struct Reviewer {
@@ -46,13 +56,13 @@ pub struct Reviewer {
 impl Reviewer {
     /// The answer to `body`, and its `result` label in the metrics.
     pub async fn review(&self, body: &[u8]) -> Result<(AdmissionResponse, &'static str), Malformed> {
-        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(body)?;
-        let mut request: AdmissionRequest<_> = review.try_into().map_err(|_| Malformed::NoRequest)?;
+        let review: AdmissionReview<ReviewedPod> = serde_json::from_slice(body)?;
+        let request: AdmissionRequest<_> = review.try_into().map_err(|_| Malformed::NoRequest)?;
         let response = AdmissionResponse::from(&request);
         if request.operation != Operation::Create {
             return Ok((response, "admitted"));
         }
-        let pod: Pod = serde_json::from_value(serde_json::to_value(request.object.take())?)?;
+        let pod = request.object.ok_or(Malformed::NoRequest)?.pod;
         let namespace = request.namespace.unwrap_or_default();
 
         let verdict = tokio::time::timeout(LOOKUP_TIMEOUT, self.admit(&pod, &namespace)).await;

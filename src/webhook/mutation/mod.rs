@@ -2,6 +2,7 @@
 
 mod containers;
 mod node_name;
+mod patch;
 mod pod;
 mod refusal;
 #[cfg(test)]
@@ -63,7 +64,7 @@ pub fn admit(
             share.map_or(Access::None, |number| Access::Ids { container: is_shared_out.then_some(number) });
         variables::set(container, access, &pool.spec)?;
     }
-    Ok(json_patch::diff(&json!(pod), &json!(admitted)))
+    Ok(patch::between(pod.clone(), admitted))
 }
 
 fn selector(pool: &MachineIdNamespace) -> Result<Selector, Refusal> {

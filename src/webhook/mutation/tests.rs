@@ -33,6 +33,15 @@ fn admitted(pod: &Value, pool: &MachineIdNamespace) -> Result<Value, Refusal> {
 }
 
 #[test]
+fn the_patch_does_not_grow_with_the_containers_own_variables() {
+    let mut pod = pod_with(Value::Null);
+    pod["spec"]["containers"][0]["env"] =
+        (0..50).map(|number| json!({"name": format!("V{number}")})).collect();
+    let patch = admit(&serde_json::from_value(pod).unwrap(), &pool(&[]), &BTreeMap::new()).unwrap();
+    assert_eq!(patch.len(), 4, "three variables and the gate: {patch}");
+}
+
+#[test]
 fn a_value_of_its_own_is_refused_in_any_form() {
     let pool = pool(&[("WORKER", 0, 10)]);
     for name in ["MACHINE_ID", "MACHINE_IDS", "MACHINE_ID_NOT_BEFORE", "WORKER"] {
