@@ -1,6 +1,6 @@
 //! An API server, its nodes, and the processes on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use k8s_openapi::api::core::v1::{ObjectFieldSelector, PodCondition, PodSchedulingGate};
@@ -11,6 +11,7 @@ use machineid::api::slim_pod::{
 };
 use machineid::api::{IdAnnotation, IdContent, IdRange, SpareList, Witness, names};
 use machineid::clock::Millis;
+use machineid::lease::Ledger;
 use machineid::model::config::PoolConfig;
 use machineid::model::node;
 use machineid::model::operation::{PodOperation, Verb};
@@ -74,6 +75,8 @@ pub struct Cluster {
     pub snapshot: Option<Snapshot>,
     /// Whether etcd was ever restored. Only then may the operator have to delete a pod.
     pub was_restored: bool,
+    /// The pods that have ever lost their label.
+    unlabelled: BTreeSet<String>,
 }
 
 /// A copy of etcd.
@@ -133,6 +136,7 @@ impl Cluster {
             created: 0,
             snapshot: None,
             was_restored: false,
+            unlabelled: BTreeSet::new(),
         }
     }
 
@@ -155,6 +159,7 @@ impl Cluster {
                 if let Some(pod) = self.pods.get(&uid).filter(|pod| is_labelled(pod) && !shared.lost_data) {
                     self.events.push(WatchEvent::Deleted(pod.clone()));
                     self.update(&uid, |pod| pod.metadata.labels = None);
+                    self.unlabelled.insert(uid);
                 }
             }
             ClusterStep::ScaleSet(replicas) => self.set_replicas = replicas,
@@ -417,6 +422,15 @@ impl Cluster {
         let mut pods = self.snapshot.iter().flat_map(|snapshot| &snapshot.pods);
         pods.any(|(uid, pod)| {
             pod.node().is_none() && self.pods.get(uid).is_none_or(|now| now.node().is_some())
+        })
+    }
+
+    /// Whether a pod of the snapshot has lost its label, and is gone although its record shows no end.
+    pub fn has_lost_a_pod_unseen(&self, ledger: &Ledger) -> bool {
+        let in_snapshot = |uid: &String| self.snapshot.as_ref().is_some_and(|it| it.pods.contains_key(uid));
+        let mut records = ledger.holders().filter_map(|holder| holder.record_in(&self.uid));
+        records.any(|record| {
+            self.unlabelled.contains(&record.uid) && in_snapshot(&record.uid) && record.end.is_none()
         })
     }
 

@@ -85,3 +85,24 @@ fn a_restored_pod_that_ran_on_an_unknown_node_keeps_its_id_in_quarantine() {
     let unseen = [ClusterStep::Unlabel(0), Start { node: 1 }, ForceDelete(0), Restore].map(in_cluster);
     passes(0, &[&[create(false), in_cluster(Snapshot), Step::Work(6)], &unseen[..]].concat());
 }
+
+#[test]
+fn a_quarantine_that_one_replica_begins_is_not_cut_short_by_anothers_clock() {
+    let steps = vec![
+        in_cluster(Create { count: 2, containers: 1, stateful: false, slow_to_stop: false }),
+        Step::Work(9),
+        in_cluster(Start { node: 2 }),
+        Step::Work(6),
+        in_cluster(ClusterStep::DeleteNode(2)),
+        Step::Replica(0, 0, ReplicaStep::Lead),
+        Step::Replica(0, 0, ReplicaStep::Decide),
+        Step::Replica(0, 0, ReplicaStep::Lead),
+        Step::Replica(0, 1, ReplicaStep::Elect),
+    ];
+    // The seed picks the clocks' skews.
+    for seed in 0..100 {
+        let steps = steps.clone();
+        let script = Script { seed, clusters: 1, machine_bits: 1, spare: 0, reclaim_expired: false, steps };
+        world::run(&script).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+    }
+}

@@ -193,6 +193,10 @@ impl World {
         if site.cluster.snapshot_lacks_a_binding() {
             site.work(shared);
         }
+        // Nor do they cover a pod that ran unwatched, which the policies prevent.
+        if site.cluster.has_lost_a_pod_unseen(&shared.zookeeper.ledger()) {
+            return;
+        }
         if !site.would_void_an_outdated_spare_list(shared.now) || !site.cluster.restore(shared.now) {
             return;
         }

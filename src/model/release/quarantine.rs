@@ -1,7 +1,8 @@
 //! When has a pod that is gone without a trace surely stopped?
 //!
 //! A healthy kubelet stops such a pod within `quarantine` and its grace period. A node that has been
-//! deleted or out of service for `quarantine` is off.
+//! deleted or out of service for `quarantine` is off. Each wait is `reuseDelay` longer than that, because
+//! it may begin by one replica's clock and end by another's.
 
 use std::fmt;
 
@@ -77,7 +78,8 @@ impl<'a> GonePod<'a> {
         };
         let most_telling = awaited().find(|(_, health)| health.is_silent).or_else(|| awaited().next());
         // Nodes that were deleted before the first read need their time too.
-        let is_too_early = seen.nodes.all_read_for(self.gone_at) < Some(seen.config.quarantine);
+        let is_too_early =
+            seen.nodes.all_read_for(self.gone_at) < Some(seen.config.quarantine + seen.config.reuse_delay);
         most_telling.map(|(name, health)| describe(name, health)).or_else(|| is_too_early.then(stay_healthy))
     }
 
@@ -106,7 +108,8 @@ impl<'a> GonePod<'a> {
             Some(NodeProgress::Healthy { waited, at }) => at + self.healthy_span(config) - waited,
             None => self.gone_at + self.healthy_span(config),
         };
-        end + config.reuse_delay
+        // Once for the replicas' clocks, and once for the id's rest.
+        end + 2 * config.reuse_delay
     }
 
     fn healthy_span(&self, config: &PoolConfig) -> Millis {
@@ -124,8 +127,9 @@ impl<'a> GonePod<'a> {
             Some(NodeProgress::Off { since }) => Some(since),
             _ => health.off_since,
         };
-        off_since.is_some_and(|since| seen.nodes.read_at() - since >= seen.config.quarantine)
-            || self.healthy_for(health, seen) >= self.healthy_span(seen.config)
+        let skew = seen.config.reuse_delay;
+        off_since.is_some_and(|since| seen.nodes.read_at() - since >= seen.config.quarantine + skew)
+            || self.healthy_for(health, seen) >= self.healthy_span(seen.config) + skew
     }
 
     fn healthy_for(&self, health: &NodeHealth, seen: &Observations) -> Millis {

@@ -101,19 +101,19 @@ fn a_quarantine_ends_by_the_health_of_the_node() {
         |span: Millis| move |at| if at < NOW - span { vec![("a", ready(0))] } else { Vec::new() };
     let tainted = |_| vec![("a", Node { out_of_service: true, ..ready(0) })];
     let stay_off = Err(WaitingFor::Quarantine(NodeWait::StayOff { node: "a".into(), span: QUARANTINE }));
-    let mut unread = on_a().nodes(17, healthy(0));
+    let mut unread = on_a().nodes(18, healthy(0));
     unread.reads.pods.clear();
     check([
-        ("healthy, not long enough", on_a().nodes(16, healthy(0)), stay_healthy(Some("a"))),
-        ("healthy long enough", on_a().nodes(17, healthy(0)), QUARANTINE_OVER),
-        ("its clock is an hour ahead", on_a().nodes(17, healthy(3_600_000)), QUARANTINE_OVER),
-        ("its clock is an hour behind", on_a().nodes(16, healthy(-3_600_000)), stay_healthy(Some("a"))),
+        ("healthy, not long enough", on_a().nodes(17, healthy(0)), stay_healthy(Some("a"))),
+        ("healthy long enough", on_a().nodes(18, healthy(0)), QUARANTINE_OVER),
+        ("its clock is an hour ahead", on_a().nodes(18, healthy(3_600_000)), QUARANTINE_OVER),
+        ("its clock is an hour behind", on_a().nodes(17, healthy(-3_600_000)), stay_healthy(Some("a"))),
         ("over, but not confirmed", unread, Err(WaitingFor::LiveRead)),
         ("Ready but silent", on_a().nodes(50, |_| vec![("a", ready(0))]), silent("a")),
         ("silent in between", on_a().nodes(50, frozen), stay_healthy(Some("a"))),
-        ("deleted lately", on_a().nodes(50, deleted_for(QUARANTINE - 1000)), stay_off),
-        ("deleted long enough", on_a().nodes(50, deleted_for(QUARANTINE)), QUARANTINE_OVER),
-        ("out of service long enough", on_a().nodes(10, tainted), QUARANTINE_OVER),
+        ("deleted lately", on_a().nodes(50, deleted_for(QUARANTINE)), stay_off),
+        ("deleted long enough", on_a().nodes(50, deleted_for(QUARANTINE + REUSE_DELAY)), QUARANTINE_OVER),
+        ("out of service long enough", on_a().nodes(11, tainted), QUARANTINE_OVER),
     ]);
 }
 
@@ -124,8 +124,8 @@ fn a_node_without_a_lease_is_judged_by_its_ready_condition_a_minute_later() {
         gone_long_ago.nodes(seconds, |_| vec![("a", Node { renewed: None, ..ready(0) })])
     };
     check([
-        ("not long enough", leaseless(75), stay_healthy(Some("a"))),
-        ("long enough", leaseless(76), QUARANTINE_OVER),
+        ("not long enough", leaseless(76), stay_healthy(Some("a"))),
+        ("long enough", leaseless(77), QUARANTINE_OVER),
     ]);
 }
 
@@ -135,8 +135,8 @@ fn what_the_last_active_saw_of_the_node_counts_unless_that_has_changed() {
         let end = PodEnd::Unproven { since: GONE_AT, waits_for: String::new(), progress: Some(progress) };
         pool().held(ID, record("p", Some(end))).read("p", None)
     };
-    let healthy = || after(NodeProgress::Healthy { waited: HEALTHY_SPAN - 3000, at: NOW - 30_000 });
-    let off = || after(NodeProgress::Off { since: NOW - QUARANTINE });
+    let healthy = || after(NodeProgress::Healthy { waited: HEALTHY_SPAN - 2000, at: NOW - 30_000 });
+    let off = || after(NodeProgress::Off { since: NOW - QUARANTINE - REUSE_DELAY });
     let restarted = |at| vec![("a", Node { ready_changed: NOW - 20_000, ..ready(at) })];
     let stay_off = Err(WaitingFor::Quarantine(NodeWait::StayOff { node: "a".into(), span: QUARANTINE }));
     check([
@@ -181,7 +181,7 @@ fn a_slow_read_is_no_silence_and_a_time_without_reads_is_no_health() {
 #[test]
 fn a_pod_whose_node_is_not_known_waits_for_every_node_that_could_have_had_it() {
     let beside =
-        |other: Node| quarantined(None).nodes(17, move |at| vec![("a", ready(at)), ("b", other.clone())]);
+        |other: Node| quarantined(None).nodes(18, move |at| vec![("a", ready(at)), ("b", other.clone())]);
     let dead_since = |at| Node { is_ready: false, ready_changed: at, ..ready(at) };
     check([
         ("one is silent", beside(ready(0)), silent("b")),
@@ -196,8 +196,8 @@ fn a_pod_whose_node_is_not_known_waits_for_every_node_that_could_have_had_it() {
             silent("b"),
         ),
         ("the dead one had died before", beside(dead_since(CLAIMED_AT - 2001)), QUARANTINE_OVER),
-        ("none is left, since lately", quarantined(None).nodes(9, |_| Vec::new()), stay_healthy(None)),
-        ("none is left, since long", quarantined(None).nodes(10, |_| Vec::new()), QUARANTINE_OVER),
+        ("none is left, since lately", quarantined(None).nodes(10, |_| Vec::new()), stay_healthy(None)),
+        ("none is left, since long", quarantined(None).nodes(11, |_| Vec::new()), QUARANTINE_OVER),
     ]);
 }
 
