@@ -93,7 +93,7 @@ fn parse() -> Result<Cli, clap::Error> {
 }
 
 // A fixed number keeps the memory use the same on a node with many cores.
-#[tokio::main(worker_threads = 4)]
+#[tokio::main(worker_threads = 2)]
 async fn execute(Cli { command, kube }: Cli) -> Result<ExitCode> {
     match command {
         Command::Run(args) => {

@@ -99,6 +99,11 @@ impl PoolReport {
         }
     }
 
+    /// Replaces the witness, which must not lag as the counts may.
+    pub fn set_witness(&mut self, witness: Option<Witness>) {
+        self.counts.witness = witness;
+    }
+
     /// The status that `pool` should have. Without a `spare_list`, it keeps the one that it has.
     pub fn status(
         &self,

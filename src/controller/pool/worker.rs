@@ -32,6 +32,9 @@ const TICK: Duration = Duration::from_millis(500);
 /// How often the ledger is read while pods wait for what others might release.
 const FAST_REFRESH: Millis = 1000;
 
+const RECOUNT_AFTER_PER_LEASE: Duration = Duration::from_micros(400);
+const LONGEST_RECOUNT_PAUSE: Duration = Duration::from_secs(5);
+
 /// An API server restarts in less.
 const REPORT_BROKEN_WATCH_AFTER: Duration = Duration::from_secs(10);
 
@@ -118,8 +121,11 @@ struct Worker<'a> {
     /// When the ledger was last read; `None` while it cannot be believed.
     refreshed: Option<Instant>,
     polled: Option<Instant>,
-    /// The last report, unless something has changed since.
+    /// The last report, unless more than its counts may have changed since.
     report: Option<PoolReport>,
+    counts_changed: bool,
+    /// When that report was made, if the pool then simply served.
+    counted: Option<Instant>,
     ticks_unreported: u8,
     /// Whether the last pass wrote something, so that there may be more to decide.
     busy: bool,
@@ -164,6 +170,8 @@ impl<'a> Worker<'a> {
             refreshed: None,
             polled: None,
             report: None,
+            counts_changed: false,
+            counted: None,
             ticks_unreported: 0,
             busy: true,
             finalizing: false,
@@ -220,13 +228,21 @@ impl<'a> Worker<'a> {
 
     /// Returns whether it was a tick that ended the wait.
     async fn wait_for_work(&mut self) -> bool {
+        let name = &self.reconciler.config().name;
+        // Waking for every pool's status would cost the square of their number.
+        let is_newer = |pools: &Pools| {
+            pools.is_current
+                && pools.readable.get(name).is_some_and(|it| version_of(it) > version_of(&self.pool))
+        };
+        let pool_changed =
+            async { while self.pools.changed().await.is_ok() && !is_newer(&self.pools.borrow()) {} };
         tokio::select! {
             biased;
             _ = self.ticks.tick() => return true,
             answers = self.calls.answers() => answers.into_iter().for_each(|answer| self.take(answer)),
-            Ok(()) = self.pods_changed.changed() => self.report = None,
+            Ok(()) = self.pods_changed.changed() => self.counts_changed = true,
             () = std::future::ready(()), if self.busy => {}
-            Ok(()) = self.pools.changed() => {}
+            () = pool_changed => {}
         }
         false
     }
@@ -311,7 +327,7 @@ impl<'a> Worker<'a> {
         let requests: Vec<Request> = writes.iter().map(|write| write.request.clone()).collect();
         let refreshed = self.refreshed.take();
         let reads = self.store.reads();
-        self.report = None;
+        self.counts_changed = true;
         let outcomes =
             self.term.replica.reach.track(&self.pool.name_any(), self.store.apply(&requests, now)).await?;
         self.refreshed = refreshed;
@@ -321,6 +337,7 @@ impl<'a> Worker<'a> {
             }
         }
         if self.store.reads() != reads {
+            self.report = None;
             self.reconciler.resync();
             self.log.review(self.store.ledger(), &self.term.replica.cluster);
         }
@@ -356,18 +373,8 @@ impl<'a> Worker<'a> {
 
     fn publish(&mut self) {
         let now = clock::now();
-        let findings = self
-            .term
-            .audit
-            .borrow()
-            .findings
-            .get(&self.reconciler.config().name)
-            .cloned()
-            .unwrap_or_default();
-        let report = self
-            .report
-            .take()
-            .unwrap_or_else(|| self.with_inputs(|reconciler, inputs| reconciler.report(inputs, &findings)));
+        let mut report = self.current_report();
+        report.set_witness(self.reconciler.witness().cloned());
         let status = report.status(&self.pool, self.reconciler.next_spare_list(), now);
         self.metrics.show_status(&status, report.behind_other_gates);
         self.metrics.show_report(&report, now);
@@ -376,7 +383,25 @@ impl<'a> Worker<'a> {
         } else if let Some(witness) = &status.witness {
             self.reconciler.set_stored_witness(witness);
         }
-        self.report = Some(report).filter(|_| !self.busy);
+        self.report = Some(report);
+        self.counts_changed |= self.busy;
+    }
+
+    /// Counting takes time for each lease, so a large pool that simply serves does it less often.
+    fn current_report(&mut self) -> PoolReport {
+        let pause = RECOUNT_AFTER_PER_LEASE
+            .mul_f64(self.store.ledger().in_use_count() as f64)
+            .min(LONGEST_RECOUNT_PAUSE);
+        let is_serving = self.reconciler.serves_every_pod();
+        let may_wait = is_serving && self.counted.is_some_and(|at| at.elapsed() < pause);
+        if let Some(report) = self.report.take().filter(|_| may_wait || !self.counts_changed) {
+            return report;
+        }
+        self.counts_changed = false;
+        self.counted = is_serving.then(Instant::now);
+        let name = &self.reconciler.config().name;
+        let findings = self.term.audit.borrow().findings.get(name).cloned().unwrap_or_default();
+        self.with_inputs(|reconciler, inputs| reconciler.report(inputs, &findings))
     }
 
     /// Lets a deleted pool go. Its znodes stay: they say when each id was last used, and others may share them.

@@ -421,6 +421,11 @@ impl Reconciler {
         self.gated.is_blocked() || !self.requeued.all_recorded()
     }
 
+    /// Whether the pool is Ready, and no pod waits for ids that it lacks.
+    pub fn serves_every_pod(&self) -> bool {
+        self.reported_state == PoolState::Serving && !self.gated.is_blocked()
+    }
+
     /// Whether a deleted pool may go.
     pub fn may_finalize(&self, inputs: Inputs) -> bool {
         let is_idle = !self.resync_due && !self.is_recovering && self.requeued.is_empty();
