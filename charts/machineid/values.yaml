@@ -90,6 +90,10 @@ admissionPolicies:
   # User names of schedulers whose bindings are not checked, and so can change a pod's id. Volcano needs no entry.
   trustedSchedulers: []
 
+flowSchema:
+  # Keeps busy service accounts from delaying the operator's requests to the API server.
+  enabled: true
+
 monitoring:
   # For metrics and probes.
   port: 8080

@@ -84,7 +84,7 @@ async fn uninstall_as_documented(cluster: &Cluster) {
     shell.args(["180", "sh", "-ec", commands]);
     run(shell, "").await.ok();
 
-    let kinds = "all,leases,secrets,serviceaccounts,poddisruptionbudgets,priorityclasses,crd,\
+    let kinds = "all,leases,secrets,serviceaccounts,poddisruptionbudgets,priorityclasses,flowschemas,crd,\
         clusterroles,clusterrolebindings,roles,rolebindings,\
         mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings";
     eventually("nothing to be left", async || {
