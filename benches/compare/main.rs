@@ -6,21 +6,16 @@ pub mod java;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 
-mod chart;
-mod floor;
-mod handover;
-mod pod;
-mod report;
-mod row;
-mod stage;
-mod starts;
-mod steady;
-mod store;
+mod groups;
+mod results;
+mod setup;
 
 use std::time::Instant;
 
 use clap::{Parser, ValueEnum};
 
+use groups::Group;
+use results::report;
 use support::ZooKeeper;
 
 /// Measures machineid beside CosId, Hadoop's elector and bare clients, and prints a table
@@ -31,7 +26,7 @@ struct Arguments {
     #[arg(ignore_case = true)]
     groups: Vec<Group>,
 
-    /// Put the results in docs/performance.md and docs/performance.svg
+    /// Replace these groups' results in docs/performance.md and docs/performance.svg
     #[arg(long, conflicts_with = "quick")]
     write: bool,
 
@@ -46,28 +41,6 @@ struct Arguments {
     /// Be one candidate of the handover rows
     #[arg(long, hide = true, num_args = 4)]
     candidate: Option<Vec<String>>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Group {
-    /// The lease store beside CosId's
-    Store,
-    /// The elector beside Hadoop's
-    Handover,
-    /// One pod at a time
-    Latency,
-    /// 1,000 pods at once, also beside a full and a broken pool
-    Burst,
-    /// Memory, writes at rest and failover, with 1,000 leases
-    Steady,
-    /// 10,000 pods, in one pool and over 100
-    Scale,
-}
-
-impl Group {
-    fn name(self) -> String {
-        self.to_possible_value().unwrap().get_name().to_owned()
-    }
 }
 
 /// How much work to do.
@@ -91,7 +64,7 @@ const PRODUCTION: [&str; 5] =
 async fn main() {
     let Arguments { groups, write, quick, bench, candidate } = Arguments::parse();
     if let Some(arguments) = candidate {
-        return handover::candidate(&arguments).await;
+        return groups::candidate(&arguments).await;
     }
     if !bench {
         return eprintln!("scripts/bench runs the benchmarks");
@@ -101,24 +74,14 @@ async fn main() {
     let effort = Effort { quick };
     let zookeeper = ZooKeeper::start_with(&PRODUCTION).await;
 
-    let mut rows = Vec::new();
-    for group in chosen {
+    for &group in chosen {
         let start = Instant::now();
-        eprintln!("measuring {}", group.name());
-        let measured = match group {
-            Group::Store => store::measure(&zookeeper, effort).await,
-            Group::Handover => handover::measure(&zookeeper, effort).await,
-            Group::Latency => starts::latency(&zookeeper, effort).await,
-            Group::Burst => starts::burst(&zookeeper, effort).await,
-            Group::Steady => steady::measure(&zookeeper, effort).await,
-            Group::Scale => starts::scale(&zookeeper, effort).await,
-        };
-        println!("{}", report::table(&measured));
-        eprintln!("{} took {} s\n", group.name(), start.elapsed().as_secs());
-        rows.extend(measured);
-    }
-    println!("{}", report::tally(&rows));
-    if write {
-        report::write(&rows, &groups.into_iter().map(Group::name).collect::<Vec<_>>());
+        eprintln!("measuring {group:?}");
+        let rows = group.measure(&zookeeper, effort).await;
+        println!("{}\n{}", report::table(&rows), report::tally(&rows));
+        eprintln!("{group:?} took {} s\n", start.elapsed().as_secs());
+        if write {
+            report::write(group, rows);
+        }
     }
 }

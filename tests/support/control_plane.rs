@@ -90,6 +90,11 @@ impl ControlPlane {
     pub fn controller_manager(&self, controllers: &str) -> Process {
         serve("controller-manager", self.folder.path(), &["--controllers", controllers])
     }
+
+    /// Starts a scheduler.
+    pub fn scheduler(&self, flags: &[&str]) -> Process {
+        serve("scheduler", self.folder.path(), flags)
+    }
 }
 
 impl Deref for ControlPlane {

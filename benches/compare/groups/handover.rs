@@ -8,7 +8,7 @@ use machineid::zk::{Metrics, Session, Settings};
 
 use crate::Effort;
 use crate::java::{Dialogue, java};
-use crate::row::{Row, Samples};
+use crate::results::{Row, Samples};
 use crate::support::ZooKeeper;
 
 const SESSION: Duration = Duration::from_secs(2);

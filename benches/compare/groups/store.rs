@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use machineid::clock::Millis;
 use machineid::lease::{ClusterRecord, HolderRecord, Instance, Lease, StampedId};
 use machineid::model::allocation::{Cutoff, Sources};
 use machineid::model::release::Proof;
@@ -10,30 +11,14 @@ use machineid::store::{Fence, Store, server_time};
 use machineid::zk::{Op, Session};
 
 use crate::Effort;
-use crate::floor::Floor;
 use crate::java::{Dialogue, java};
-use crate::row::{Row, Samples};
+use crate::results::{Figure, Row, Samples};
+use crate::setup::floor::{CLUSTER, EPOCH, Floor, pod};
 use crate::support::ZooKeeper;
 
-pub const POOL: usize = 1024;
-pub const EPOCH: &str = "/epoch-6f1c2ab07d9e4c35";
-const CLUSTER: &str = "5d0a7c52-3c0e-4f0b-9f59-0c1f6f2b7a11";
+const POOL: usize = 1024;
 const CONCURRENCIES: [usize; 4] = [1, 4, 16, 64];
 const SAME_ZNODES: &str = "a bare multi of the same znodes";
-
-/// A pod's instance name and note, of the usual length.
-pub fn pod(number: usize) -> (String, HolderRecord) {
-    let uid = format!("{number:08x}-77aa-4c1e-8d3b-52e0c9a4f6d8");
-    let note = HolderRecord {
-        cluster: CLUSTER.into(),
-        namespace: "shop".into(),
-        pod: format!("orders-7d9c6b5f48-{number:05}"),
-        uid: uid.clone(),
-        grace_seconds: 30,
-        ..HolderRecord::default()
-    };
-    (format!("{uid}-0"), note)
-}
 
 /// A pool that is ready, as the operator has it before the first pod comes.
 struct Ours {
@@ -62,7 +47,7 @@ impl Ours {
         let now = server_time();
         let expired = Some(Cutoff { stamped: now - 3_600_000, written: now });
         let sources =
-            Sources { own: true, released_before: Some(now - 5_000), new: true, recent_after: None, expired };
+            Sources { own: true, released_before: Some(Millis::MAX), new: true, recent_after: None, expired };
         self.pods += count;
         let claim = |(name, note): (String, HolderRecord)| {
             let instances = vec![Instance::new(&name, true).unwrap()];
@@ -116,7 +101,7 @@ impl Bench {
     }
 
     /// Warms the JVM, tries rising concurrencies, and gives the best one with its median.
-    async fn cosid_at_its_best(&mut self, work: impl Fn(usize) -> String) -> (f64, usize) {
+    async fn cosid_at_its_best(&mut self, work: impl Fn(usize) -> String) -> (Figure, usize) {
         self.cosid(work(1)).await;
         let mut best = (Duration::MAX, 0);
         for threads in CONCURRENCIES {
@@ -173,13 +158,16 @@ impl Bench {
             self.cosid_at_its_best(|threads| format!("renew last {threads}")).await,
         ];
         let [fill, renew, bare_fill, bare_renew] = samples;
-        let works = [("Fill a pool of 1,024", fill, bare_fill), ("Renew 1,024 leases", renew, bare_renew)];
-        let rows = works.into_iter().zip(theirs).map(|((work, ours, bare), (best, threads))| {
-            let row =
-                Row::time(work, ours.median()).beats(&format!("CosId, {threads} at a time"), best, 30.0);
-            row.within(2.0, SAME_ZNODES, bare.median())
-        });
-        rows.collect()
+        let [(cosid_fill, fillers), (cosid_renew, renewers)] = theirs;
+        vec![
+            Row::time("Fill a pool of 1,024", fill.median())
+                .beats(&format!("CosId, {fillers} at a time"), cosid_fill, 30.0)
+                .within(2.0, SAME_ZNODES, bare_fill.median()),
+            // The renewal is one transaction, so a target beside CosId would measure ZooKeeper.
+            Row::time("Renew 1,024 leases", renew.median())
+                .beside(&format!("CosId, {renewers} at a time"), cosid_renew)
+                .within(2.0, SAME_ZNODES, bare_renew.median()),
+        ]
     }
 
     async fn floor(&self) -> Floor {
@@ -200,11 +188,12 @@ impl Bench {
         ours.release(leases.split_off(held)).await;
         let (theirs, _) = self.cosid_pool(held, released).await;
         let (_, floor) = self.cosid_pool(0, 1).await;
+        self.session.ensure(&floor.history()).await.unwrap();
 
-        let mut samples: [Samples; 4] = Default::default();
+        let mut samples: [Samples; 3] = Default::default();
         for _warm_up_then_measurement in 0..2 {
             samples = Default::default();
-            let [us, cosid, same, least] = &mut samples;
+            let [us, cosid, same] = &mut samples;
             // In runs of ten: taking turns each time would charge every side for the wake of another.
             for _ in 0..self.effort.of(16) {
                 for _ in 0..10 {
@@ -215,23 +204,21 @@ impl Bench {
                     })
                     .await;
                 }
-                for (samples, transactions) in
-                    [(&mut *same, floor.cycle()), (&mut *least, floor.two_writes())]
-                {
-                    for _ in 0..10 {
-                        samples.time(self.commit_each(&transactions)).await;
-                    }
+                let transactions = floor.cycle();
+                for _ in 0..10 {
+                    same.time(self.commit_each(&transactions)).await;
                 }
                 for _ in 0..if released > 0 { 2 } else { 10 } {
                     cosid.add(self.cosid(format!("cycle {theirs}")).await);
                 }
             }
         }
-        let [us, cosid, same, least] = samples.map(|samples| samples.median());
-        Row::time(format!("Claim and release, {state}"), us)
-            .beats("CosId", cosid, 1.0)
-            .within(1.5, "two bare transactions of the same znodes", same)
-            .beside("two writes of one znode", least)
+        let [us, cosid, same] = samples.map(|samples| samples.median());
+        Row::time(format!("Claim and release, {state}"), us).beats("CosId", cosid, 1.0).within(
+            1.5,
+            "two bare transactions of the same znodes",
+            same,
+        )
     }
 
     async fn commit_each(&self, transactions: &[Vec<Op>]) {
@@ -245,7 +232,7 @@ impl Bench {
         let (namespace, our_pool) = self.cosid_pool(POOL, 0).await;
         let (theirs, their_pool) = self.cosid_pool(POOL, 0).await;
         let mut ours = Ours::open(&self.session, &namespace).await;
-        let mut samples: [Samples; 3] = Default::default();
+        let mut samples: [Samples; 2] = Default::default();
         let rounds = self.effort.of(40);
         for round in 0..2 * rounds {
             if round == rounds {
@@ -260,20 +247,12 @@ impl Bench {
             };
             let lapses = [lapse(&our_pool), lapse(&their_pool)];
             self.session.commit(&lapses).await.unwrap();
-            let paths: Vec<_> = (0..POOL).map(|id| our_pool.client(id)).collect();
-            let read_and_write = async {
-                self.session.get_all(&paths).await.unwrap();
-                self.session.commit(&lapses[1..]).await.unwrap();
-            };
-            samples[2].time(read_and_write).await;
             let claim = ours.claims(1);
             assert_eq!(samples[0].time(ours.apply(&claim)).await[0].id as usize, id);
             let taken = self.cosid(format!("claim {theirs}")).await;
             samples[1].add(taken);
         }
-        let [us, cosid, bare] = samples.map(|samples| samples.median());
-        Row::time("Take over 1 expired id of 1,024", us)
-            .beats("CosId", cosid, 1.0)
-            .beside("one multi-read and one write", bare)
+        let [us, cosid] = samples.map(|samples| samples.median());
+        Row::time("Take over 1 expired id of 1,024", us).beats("CosId", cosid, 1.0)
     }
 }

@@ -1,10 +1,10 @@
 //! The timed rows as dots on a logarithmic axis.
 
-use crate::row::{Rival, Row, Unit};
+use super::row::{Rival, Row, Unit};
 
-const WIDTH: f64 = 920.0;
-const AXIS_LEFT: f64 = 400.0;
-const AXIS_RIGHT: f64 = 890.0;
+const WIDTH: f64 = 980.0;
+const AXIS_LEFT: f64 = 460.0;
+const AXIS_RIGHT: f64 = 950.0;
 const TOP: f64 = 64.0;
 const LINE: f64 = 24.0;
 
@@ -30,13 +30,13 @@ fn rule(path: String) -> String {
 /// Ours last, so that it is drawn on top. Of several baselines, only the first.
 fn dots(row: &Row) -> Vec<(Option<Rival>, f64)> {
     let rivals = row.checks.iter().flat_map(|check| &check.rival);
-    let mut dots: Vec<_> = rivals.map(|(rival, _, figure)| (Some(*rival), *figure)).collect();
+    let mut dots: Vec<_> = rivals.map(|(rival, _, figure)| (Some(*rival), figure.value)).collect();
     dots.dedup_by_key(|(whose, _)| *whose);
-    dots.push((None, row.ours));
+    dots.push((None, row.ours.value));
     dots
 }
 
-pub fn svg(rows: &[Row]) -> String {
+pub fn svg(rows: &[&Row]) -> String {
     let rows: Vec<_> = rows.iter().filter(|row| row.unit == Unit::Milliseconds).collect();
     let powers = || rows.iter().flat_map(|row| dots(row)).map(|(_, figure)| figure.log10());
     let (lowest, highest) = (powers().fold(0.0, f64::min).floor(), powers().fold(1.0, f64::max).ceil());

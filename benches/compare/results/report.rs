@@ -1,28 +1,31 @@
 //! The table of results, for the terminal and for `docs/performance.md`.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use comfy_table::{Table, presets};
+use serde::{Deserialize, Serialize};
 
-use crate::chart;
-use crate::row::{Row, three_digits};
+use super::chart;
+use super::row::{Row, three_digits};
+use crate::groups::Group;
 use crate::support::{Output, repository, tool};
 
 const BEGIN: &str = "<!-- scripts/bench --write replaces everything from here -->";
 const END: &str = "<!-- to here -->";
 
 /// A Markdown table, with a line for each comparison.
-pub fn table(rows: &[Row]) -> String {
+pub fn table<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN);
-    table.set_header(["Work", "machineid", "Beside", "Which takes", "machineid is", "Target", "Result"]);
+    table.set_header(["Work", "machineid", "Beside", "Which takes", "Ratio", "Target", "Result"]);
     for row in rows {
         let mut lead = [row.work.clone(), row.unit.show(row.ours)];
         for check in &row.checks {
             let rival = check.rival.as_ref().map(|(_, name, figure)| {
-                let ratio = match row.ours <= *figure {
-                    true => format!("{}× as fast", three_digits(figure / row.ours)),
-                    false => format!("{}× as slow", three_digits(row.ours / figure)),
+                let ratio = match row.ours.value / figure.value {
+                    ratio if ratio < 0.5 => format!("1/{}", three_digits(1.0 / ratio)),
+                    ratio => three_digits(ratio),
                 };
                 [name.clone(), row.unit.show(*figure), ratio]
             });
@@ -35,22 +38,41 @@ pub fn table(rows: &[Row]) -> String {
     table.to_string()
 }
 
-pub fn tally(rows: &[Row]) -> String {
-    let targets: Vec<_> = rows.iter().flat_map(|row| &row.checks).flat_map(|check| &check.target).collect();
+pub fn tally<'a>(rows: impl IntoIterator<Item = &'a Row>) -> String {
+    let targets: Vec<_> =
+        rows.into_iter().flat_map(|row| &row.checks).flat_map(|check| &check.target).collect();
     format!("{} of {} targets are met.", targets.iter().filter(|(_, met)| *met).count(), targets.len())
 }
 
-/// Replaces the results in the docs by `rows`, which came from the command line's `groups`.
-pub fn write(rows: &[Row], groups: &[String]) {
+/// What the docs show. It is kept so that one group can be measured again without the others.
+#[derive(Default, Serialize, Deserialize)]
+struct Results {
+    machine: String,
+    groups: BTreeMap<Group, Vec<Row>>,
+}
+
+/// Replaces a group's rows in the docs. Rows from another kind of machine are dropped.
+pub fn write(group: Group, rows: Vec<Row>) {
+    let (stored, machine) = (repository().join("benches/results.json"), machine());
+    let before: Option<Results> = fs::read(&stored).ok().map(|json| serde_json::from_slice(&json).unwrap());
+    let mut results = before
+        .filter(|before| before.machine == machine)
+        .unwrap_or(Results { machine, ..Results::default() });
+    results.groups.insert(group, rows);
+    fs::write(stored, serde_json::to_string(&results).unwrap() + "\n").unwrap();
+
     let path = repository().join("docs/performance.md");
     let page = fs::read_to_string(&path).unwrap();
     let parts = page.split_once(BEGIN).and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)));
     let (before, after) = parts.unwrap_or_else(|| panic!("{path:?} lacks the markers {BEGIN} and {END}"));
-    let command = [&["scripts/bench --write".to_owned()], groups].concat().join(" ");
-    let chart = "![The times of the table below, on a logarithmic scale](performance.svg)";
-    let results = format!("`{command}` on {}.\n{}\n\n{chart}\n\n{}", machine(), tally(rows), table(rows));
-    fs::write(&path, format!("{before}{BEGIN}\n\n{results}\n\n{END}{after}")).unwrap();
-    fs::write(path.with_extension("svg"), chart::svg(rows)).unwrap();
+    let rows: Vec<&Row> = results.groups.values().flatten().collect();
+    let section = [
+        format!("Measured on {}.\n{}", results.machine, tally(rows.iter().copied())),
+        "![The times of the table below, on a logarithmic scale](performance.svg)".into(),
+        table(rows.iter().copied()),
+    ];
+    fs::write(&path, format!("{before}{BEGIN}\n\n{}\n\n{END}{after}", section.join("\n\n"))).unwrap();
+    fs::write(path.with_extension("svg"), chart::svg(&rows)).unwrap();
 }
 
 fn machine() -> String {

@@ -1,10 +1,25 @@
 //! Ready-made ZooKeeper transactions that write the same znodes as the store, with nothing to decide.
 
 use machineid::clock;
-use machineid::lease::{Dir, Key, Layout, StampedId};
+use machineid::lease::{Dir, HolderRecord, Key, Layout, StampedId};
 use machineid::zk::{Op, Session};
 
-use crate::store::{EPOCH, pod};
+pub const EPOCH: &str = "/epoch-6f1c2ab07d9e4c35";
+pub const CLUSTER: &str = "5d0a7c52-3c0e-4f0b-9f59-0c1f6f2b7a11";
+
+/// A pod's instance name and holder record, of the usual length.
+pub fn pod(number: usize) -> (String, HolderRecord) {
+    let uid = format!("{number:08x}-77aa-4c1e-8d3b-52e0c9a4f6d8");
+    let record = HolderRecord {
+        cluster: CLUSTER.into(),
+        namespace: "shop".into(),
+        pod: format!("orders-7d9c6b5f48-{number:05}"),
+        uid: uid.clone(),
+        grace_seconds: 30,
+        ..HolderRecord::default()
+    };
+    (format!("{uid}-0"), record)
+}
 
 /// One namespace.
 pub struct Floor(Layout);
@@ -52,7 +67,7 @@ impl Floor {
         Op::Create { path: self.0.path(&Key::released(id as u32)), data: record(id) }
     }
 
-    /// A pod's lease, stable mark and note.
+    /// A pod's lease, stable mark and holder record.
     fn lease(&self, id: usize) -> [Op; 3] {
         let (name, note) = pod(id);
         [
@@ -78,19 +93,18 @@ impl Floor {
         fenced((0..size).map(|id| Op::Set { path: path(id), data: record(id), version: Some(0) }))
     }
 
-    /// A claim of the released id 0, and its release.
+    pub fn history(&self) -> String {
+        self.0.history(0)
+    }
+
+    /// A claim of the released id 0, and its release with a line of history.
     pub fn cycle(&self) -> [Vec<Op>; 2] {
         let delete = |op: &Op| Op::Delete { path: op.path().into(), version: Some(0) };
         let (released, lease) = (self.released(0), self.lease(0));
+        let history = Op::Set { path: self.history(), data: vec![b'x'; 200], version: None };
         [
             fenced(lease.iter().cloned().chain([delete(&released)])),
-            fenced(lease.iter().map(delete).chain([released])),
+            fenced(lease.iter().map(delete).chain([released, history])),
         ]
-    }
-
-    /// The least that any claim and release can cost.
-    pub fn two_writes(&self) -> [Vec<Op>; 2] {
-        let path = self.0.path(&Key::counter());
-        [(); 2].map(|()| vec![Op::Set { path: path.clone(), data: vec![0; 4], version: None }])
     }
 }

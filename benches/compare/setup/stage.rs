@@ -1,178 +1,123 @@
-//! A durable control plane with the chart and the operator, and the work that is timed on it.
+//! A control plane with the chart and the operator.
 
-use std::collections::HashMap;
+use std::ops::Deref;
 use std::time::{Duration, Instant};
 
-use futures::stream::{self, StreamExt};
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::PartialObjectMeta;
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, ResourceExt};
-use machineid::api::{MachineIdNamespace, names};
+use kube::Api;
+use machineid::api::MachineIdNamespace;
 use serde_json::{Value, json};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 
-use crate::Effort;
-use crate::pod::{self, PODS};
-use crate::support::{ControlPlane, Installation, Operator, ZooKeeper, eventually};
+use super::link::Link;
+use super::{Plane, Settings, Step, pod};
+use crate::support::{Installation, Operator, Port, ZooKeeper, eventually};
 
-const CLIENTS: usize = 16;
-/// With no change to any pod for this long, the operator has finished its conditions.
-const QUIET: Duration = Duration::from_millis(700);
-const PATIENCE: Duration = Duration::from_secs(900);
-
-/// What a watch on all pods has seen. It runs for bare clients too, so that both bear its cost.
-#[derive(Default)]
-struct Seen {
-    /// The pool and the id of each pod that has one.
-    ids: HashMap<String, (String, String)>,
+/// The times from the first creation of some pods.
+pub struct Starts {
+    pub until_ids: Duration,
+    pub until_conditions: Duration,
 }
 
+/// It derefs to its [`Plane`].
 pub struct Stage {
     pub operator: Operator,
     pub installation: Installation,
-    pub client: kube::Client,
     /// The connect string, with a chroot of the stage's own.
     pub zookeeper: String,
-    seen: watch::Receiver<Seen>,
-    _watch: JoinSet<()>,
-    _plane: ControlPlane,
+    zookeeper_link: Option<Link>,
+    _webhook_link: Option<(Link, Port)>,
+    plane: Plane,
 }
 
 impl Stage {
-    /// Starts the servers, and warms them with a few pods of each kind.
-    pub async fn start(zookeeper: &ZooKeeper, effort: Effort) -> Self {
-        let plane = ControlPlane::start_with(&["--unsafe-no-fsync=false"], &["--profiling=true"]).await;
-        let installation = Installation::new(&plane).await;
-        let zookeeper = format!("{}/stage-{:08x}", zookeeper.connect(), fastrand::u32(..));
-        let operator = Self::replica(&installation, &zookeeper).await;
-        let client = plane.client().await;
-        let (sender, seen) = watch::channel(Seen::default());
-        let _watch = JoinSet::from_iter([watch_pods(client.clone(), sender)]);
-        let stage = Self { operator, installation, client, zookeeper, seen, _watch, _plane: plane };
+    /// Starts the servers, and warms them with a few pods.
+    pub async fn start(zookeeper: &ZooKeeper, settings: Settings) -> Self {
+        let plane = Plane::start(settings).await;
+        let installation = Installation::new(&plane.servers).await;
+        let zookeeper_link = match settings.zookeeper_delay {
+            Some(delay) => Some(Link::to(zookeeper.address(), delay).await),
+            None => None,
+        };
+        let address = zookeeper_link.as_ref().map_or(zookeeper.address(), |link| link.address);
+        let zookeeper = format!("{address}/stage-{:08x}", fastrand::u32(..));
 
-        let pool = stage.pool("warm-up", json!({})).await;
-        stage.lease(&[pool], effort.of(32)).await;
-        stage.bare("warm-up-bare", effort.of(32)).await;
+        let mut replica = installation.operator(&zookeeper).unset("session-timeout");
+        let mut webhook_link = None;
+        if let Some(delay) = settings.api_delay {
+            let port = Port::reserve();
+            let link = Link::to(port.address(), delay).await;
+            replica = replica.kubeconfig(&plane.kubeconfig_of("machineid").await);
+            replica = replica.set("webhook-address", port.address());
+            replica = replica.set("webhook-url", format!("https://{}", link.address));
+            webhook_link = Some((link, port));
+        }
+        let operator = replica.start().await;
+        installation.admitting().await;
+
+        let stage =
+            Self { operator, installation, zookeeper, zookeeper_link, _webhook_link: webhook_link, plane };
+        if !settings.without_controllers {
+            stage.lease("warm-up-labelled", &[stage.pool("warm-up", json!({})).await], 32).await;
+        }
         stage
     }
 
-    /// A replica with the chart's session timeout.
-    pub async fn replica(installation: &Installation, zookeeper: &str) -> Operator {
-        let operator = installation.operator(zookeeper).unset("session-timeout").start().await;
-        installation.admitting().await;
+    /// Another replica, with the chart's session timeout.
+    pub async fn replica(&self) -> Operator {
+        let operator = self.installation.operator(&self.zookeeper).unset("session-timeout").start().await;
+        self.installation.admitting().await;
         operator
     }
 
-    /// Sends a request, and reads the answer without parsing it.
-    pub async fn send(&self, method: &str, path: &str, content_type: &str, body: String) -> String {
-        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
-        let answer = self.client.request_text(request.body(body.into()).unwrap()).await;
-        answer.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    /// Ends the link to ZooKeeper for good.
+    pub fn cut_off_zookeeper(&mut self) {
+        self.zookeeper_link.take().expect("the stage has a link to ZooKeeper");
     }
 
-    pub async fn get(&self, path: &str) -> String {
-        self.send("GET", path, "application/json", String::new()).await
+    pub fn pools(&self) -> Api<MachineIdNamespace> {
+        Api::all(self.client.clone())
     }
 
     /// Creates a pool, and waits until the operator has reported on it.
     pub async fn pool(&self, name: &str, spec: Value) -> String {
-        let pools = Api::<MachineIdNamespace>::all(self.client.clone());
         let pool = MachineIdNamespace::new(name, serde_json::from_value(spec).unwrap());
-        pools.create(&Default::default(), &pool).await.unwrap();
-        eventually("the pool's status", async || pools.get(name).await.unwrap().status).await;
+        self.pools().create(&Default::default(), &pool).await.unwrap();
+        eventually("the pool's status", async || self.pools().get(name).await.unwrap().status).await;
         name.to_owned()
     }
 
-    pub async fn create(&self, name: &str, pool: &str) {
-        self.send("POST", PODS, "application/json", pod::labelled(name, pool).to_string()).await;
+    /// Creates a pool that is sound, and waits until it has stocked its spare ids.
+    pub async fn stocked_pool(&self, name: &str, spec: Value) -> String {
+        self.pool(name, spec).await;
+        let is_stocked =
+            |pool: MachineIdNamespace| pool.status.unwrap().spare == i64::from(pool.spec.spare());
+        eventually("the spare ids", async || is_stocked(self.pools().get(name).await.unwrap())).await;
+        name.to_owned()
     }
 
-    /// Waits until the watch shows the pod's id, which is written together with the lifting of its gate.
-    pub async fn leased(&self, name: &str) {
-        let mut seen = self.seen.clone();
-        let found = tokio::time::timeout(PATIENCE, seen.wait_for(|seen| seen.ids.contains_key(name))).await;
-        found.unwrap_or_else(|_| panic!("{name} got no id")).unwrap();
+    /// The time from a pod's creation until it has its id. It returns once the pod has `last` too.
+    pub async fn lease_one(&self, name: &str, pool: &str, last: Step) -> Duration {
+        let (names, start) = ([name.to_owned()], Instant::now());
+        self.create_all(&names, |_, name| pod::labelled(name, pool)).await;
+        self.pods.until(last, &names).await;
+        self.pods.until(Step::Id, &names).await - start
     }
 
-    /// Waits until no pod changes any more.
-    pub async fn settle(&self) {
-        let mut seen = self.seen.clone();
-        let quiet = async { while tokio::time::timeout(QUIET, seen.changed()).await.is_ok() {} };
-        tokio::time::timeout(PATIENCE, quiet).await.expect("pods keep changing");
-    }
-
-    /// Creates `count` pods, spread over `pools`, from 16 clients. Gives their names.
-    pub async fn create_all(&self, pools: &[String], count: usize) -> Vec<String> {
-        let pool = |number: usize| &pools[number % pools.len()];
-        let names: Vec<_> = (0..count).map(|number| format!("{}-{number}", pool(number))).collect();
-        let pods = stream::iter(names.iter().enumerate());
-        pods.for_each_concurrent(CLIENTS, |(number, name)| self.create(name, pool(number))).await;
-        names
-    }
-
-    /// The time from the first creation until all `count` pods have ids.
-    pub async fn lease(&self, pools: &[String], count: usize) -> Duration {
-        let start = Instant::now();
-        let names = self.create_all(pools, count).await;
-        for name in &names {
-            self.leased(name).await;
-        }
-        let taken = start.elapsed();
-        self.settle().await;
-        let seen = self.seen.borrow();
-        let ids: std::collections::HashSet<_> = names.iter().map(|name| &seen.ids[name]).collect();
-        assert_eq!(ids.len(), count, "two pods have one id");
-        taken
-    }
-
-    /// Creates a pod that is gated already, and lifts the gate as the operator would.
-    pub async fn bare_pod(&self, name: &str) {
-        self.send("POST", PODS, "application/json", pod::gated(name).to_string()).await;
-        self.send(
-            "PATCH",
-            &format!("{PODS}/{name}"),
-            "application/json-patch+json",
-            pod::ungate().to_string(),
-        )
-        .await;
-    }
-
-    pub async fn bare_condition(&self, name: &str) {
-        let (path, kind) = (format!("{PODS}/{name}/status"), "application/strategic-merge-patch+json");
-        self.send("PATCH", &path, kind, pod::condition().to_string()).await;
-    }
-
-    /// The time in which 16 clients create `count` pods and make the operator's two patches to each.
-    pub async fn bare(&self, prefix: &str, count: usize) -> Duration {
-        let start = Instant::now();
-        let work = async |number| {
-            let name = format!("{prefix}-{number}");
-            self.bare_pod(&name).await;
-            self.bare_condition(&name).await;
-        };
-        stream::iter(0..count).for_each_concurrent(CLIENTS, work).await;
-        let taken = start.elapsed();
-        self.settle().await;
-        taken
+    /// Creates `count` pods, spread over `pools`, and waits until they are bound and nothing changes any more.
+    pub async fn lease(&self, prefix: &str, pools: &[String], count: usize) -> Starts {
+        let (names, start) = (pod::names(prefix, count), Instant::now());
+        self.create_all(&names, |number, name| pod::labelled(name, &pools[number % pools.len()])).await;
+        let until_ids = self.pods.until(Step::Id, &names).await - start;
+        let until_conditions = self.pods.until(Step::Condition, &names).await - start;
+        self.pods.until(Step::Bound, &names).await;
+        self.pods.settle().await;
+        self.pods.assert_distinct_ids(&names);
+        Starts { until_ids, until_conditions }
     }
 }
 
-async fn watch_pods(client: kube::Client, sender: watch::Sender<Seen>) {
-    let pods = Api::<PartialObjectMeta<Pod>>::default_namespaced(client);
-    let mut changes = watcher(pods, watcher::Config::default()).default_backoff().applied_objects().boxed();
-    while let Some(change) = changes.next().await {
-        let Ok(pod) = change else { continue };
-        let id = [names::ID, pod::BARE_ID].iter().find_map(|key| pod.annotations().get(*key)).cloned();
-        let pool = pod.labels().get(names::POOL_LABEL).cloned().unwrap_or_default();
-        sender.send_modify(|seen| seen.ids.extend(id.map(|id| (pod.name_any(), (pool, id)))));
+impl Deref for Stage {
+    type Target = Plane;
+    fn deref(&self) -> &Plane {
+        &self.plane
     }
-}
-
-/// A line of `/proc/PID/status` in MiB: `VmRSS` is the resident set, and `VmHWM` its peak.
-pub fn memory(operator: &Operator, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", operator.pid())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
 }
