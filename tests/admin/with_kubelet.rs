@@ -50,6 +50,18 @@ async fn a_pod_with_a_node_name_runs_there(cluster: &Cluster) {
     eventually("the pinned pod's id", printed_id).await;
 }
 
+/// The operator's image has no other program to run, so the command is `machineid` too.
+async fn exec_works_as_a_containers_entry_point(cluster: &Cluster, pool: &Pool) {
+    let zookeeper = format!("--env=MACHINEID_ZOOKEEPER={}", cluster.zookeeper());
+    let run =
+        ["-n", "orders", "run", "plain", "--restart=Never", "--image=localhost/machineid:dev", &zookeeper];
+    let arguments = ["--", "exec", "orders", "--expire", "--", "machineid", "--version"];
+    cluster.kubectl(&[&run[..], &arguments].concat()).await.ok();
+    let phase = async || pool.pods.get("plain").await.ok()?.status?.phase;
+    eventually("the container's end", async || phase().await.as_deref() == Some("Succeeded")).await;
+    assert!(cluster.kubectl(&["-n", "orders", "logs", "plain"]).await.ok().starts_with("machineid 0."));
+}
+
 #[tokio::test]
 async fn the_kubectl_plugin_does_what_the_users_role_allows() {
     let (cluster, folder) = (Cluster::start().await, scratch());
@@ -125,5 +137,6 @@ async fn the_kubectl_plugin_does_what_the_users_role_allows() {
     pool.until_counts((0, 0, 1024)).await;
     assert!(plugin(&with("machineid-admin", "failover")).await.ok().contains("has taken over from"));
 
+    exec_works_as_a_containers_entry_point(&cluster, &pool).await;
     a_pod_with_a_node_name_runs_there(&cluster).await;
 }
