@@ -47,6 +47,11 @@ pub struct HolderRecord {
 }
 
 impl HolderRecord {
+    /// Whether the pod has had a node, or went in a way that leaves this open.
+    pub fn may_have_run(&self) -> bool {
+        self.node.is_some() || self.rebound || matches!(self.end, Some(PodEnd::Unproven { .. }))
+    }
+
     /// The pod as `namespace/name`.
     pub fn pod_name(&self) -> String {
         format!("{}/{}", self.namespace, self.pod)

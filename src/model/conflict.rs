@@ -83,9 +83,7 @@ impl IdInUse<'_> {
         if let Some(theirs) = rival.record_in(seen.cluster) {
             return match seen.pod_status(&theirs.uid, Some(theirs)) {
                 // A restored etcd has put it back behind its gate, but it has run and may still.
-                PodStatus::Live(pod) if pod.gated => {
-                    (theirs.node.is_some() || theirs.rebound) && came_later(theirs)
-                }
+                PodStatus::Live(pod) if pod.gated => theirs.may_have_run() && came_later(theirs),
                 PodStatus::Live(_) => {
                     seen.versions_of(&theirs.uid).any(|other| other.ids.contains(&rival.id))
                 }

@@ -106,7 +106,9 @@ impl<'a> Observations<'a> {
                 record.is_some_and(|it| it.rebound || (it.node.is_some() && it.node != pod.node));
             match pod.liveness {
                 Liveness::Live => {}
-                Liveness::NeverRan if !ran_elsewhere => return PodStatus::Stopped { at: 0 },
+                Liveness::NeverRan if !record.is_some_and(HolderRecord::may_have_run) => {
+                    return PodStatus::Stopped { at: 0 };
+                }
                 Liveness::Stopped { at } if !ran_elsewhere => return PodStatus::Stopped { at },
                 _ => is_gone = true,
             }

@@ -1,7 +1,7 @@
 //! Scripts that are too rare for the default number of runs to find.
 
 use crate::script::ClusterStep::{Create, ForceDelete, Restore, Snapshot, Start};
-use crate::script::{ClusterStep, ReplicaStep, Script, Step};
+use crate::script::{ClientStep, ClusterStep, ReplicaStep, Script, Step};
 use crate::world;
 
 fn in_cluster(step: ClusterStep) -> Step {
@@ -105,4 +105,12 @@ fn a_quarantine_that_one_replica_begins_is_not_cut_short_by_anothers_clock() {
         let script = Script { seed, clusters: 1, machine_bits: 1, spare: 0, reclaim_expired: false, steps };
         world::run(&script).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }
+}
+
+#[test]
+fn a_restored_pod_does_not_displace_one_that_has_run_unseen_and_is_behind_its_gate_again() {
+    let takes_the_id = [in_cluster(Snapshot), in_cluster(ForceDelete(0)), Step::Work(6)];
+    let unseen = [ClusterStep::Unlabel(0), Start { node: 0 }, ForceDelete(0), Restore].map(in_cluster);
+    let before = [Step::Client(0, ClientStep::Claim), create(false), Step::Work(1), create(false)];
+    passes(0, &[&before[..], &takes_the_id, &unseen].concat());
 }

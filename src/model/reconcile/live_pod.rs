@@ -2,7 +2,7 @@
 
 use super::plan::{PodPlan, Requeue};
 use crate::api::Reason;
-use crate::lease::{Holder, HolderRecord, PodEnd};
+use crate::lease::{Holder, HolderRecord};
 use crate::model::condition::Condition;
 use crate::model::config::PoolConfig;
 use crate::model::conflict::{Conflict, IdInUse};
@@ -21,10 +21,9 @@ pub fn plan(
     seen: &Observations,
     renewal_due: bool,
 ) -> PodPlan {
-    let has_lost_its_node = |record: &HolderRecord| {
-        // A pod that was gone and is back may have run, although nobody saw where.
-        let is_back = matches!(record.end, Some(PodEnd::Unproven { .. })) && pod.node.is_none();
-        record.rebound || is_back || (record.node.is_some() && record.node != pod.node)
+    let has_lost_its_node = |record: &HolderRecord| match &pod.node {
+        None => record.may_have_run(),
+        Some(node) => record.rebound || record.node.as_ref().is_some_and(|recorded| recorded != node),
     };
     let mut plan = if holders.iter().filter_map(Holder::record).any(has_lost_its_node) {
         plan_rebound(pod, holders, seen, renewal_due)

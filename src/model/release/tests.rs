@@ -84,6 +84,11 @@ fn a_pod_keeps_its_id_until_its_end_is_proven() {
             leased().pod(Pod { liveness: Liveness::NeverRan, ..gated("p") }),
             stay_healthy(Some("a")),
         ),
+        (
+            "gone from an unknown node, restored and deleted",
+            quarantined(None).pod(Pod { liveness: Liveness::NeverRan, ..gated("p") }),
+            stay_healthy(None),
+        ),
         ("stamped ahead", stopped(5).held_at(ID, record("p", None), NOW), Err(WaitingFor::Clock)),
         ("force-deleted", leased().read("p", None), stay_healthy(Some("a"))),
         ("garbage-collected", leased().pod(ended("p", ID, Liveness::Unproven)), stay_healthy(Some("a"))),
