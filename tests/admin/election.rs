@@ -11,7 +11,7 @@ use crate::world::activation_of;
 
 #[tokio::test]
 async fn failover_hands_over_and_back() {
-    let site = Site::shared().await;
+    let site = Site::own().await;
     let (console, pool) = (site.console(), site.pool("handover", json!({})).await);
     let mut ids = vec![pool.launch("first", "node").await];
     for pod in ["second", "third"] {

@@ -23,15 +23,20 @@ pub struct Site {
 impl Site {
     pub async fn shared() -> &'static Self {
         static SITE: OnceCell<Site> = OnceCell::const_new();
-        SITE.get_or_init(async || {
-            let world = World::start().await;
-            let start =
-                || world.chart.operator(&world.zookeeper.connect()).set("session-timeout", "60s").start();
-            let operators = tokio::join!(start(), start()).into();
-            world.chart.admitting().await;
-            Self { world, operators }
-        })
-        .await
+        SITE.get_or_init(Self::start).await
+    }
+
+    /// A site of the test's own, for a failover. One that meets a spare id being stocked quarantines that id.
+    pub async fn own() -> &'static Self {
+        Box::leak(Box::new(Self::start().await))
+    }
+
+    async fn start() -> Self {
+        let world = World::start().await;
+        let start = || world.chart.operator(&world.zookeeper.connect()).set("session-timeout", "60s").start();
+        let operators = tokio::join!(start(), start()).into();
+        world.chart.admitting().await;
+        Self { world, operators }
     }
 
     /// The commands as they are in an operator's pod.
