@@ -110,9 +110,9 @@ log:
   format: text
   level: info
 
-# Enough for 10,000 labelled pods, and for 25 new ones a second.
+# Enough for 10,000 labelled pods in 100 pools, and for 25 new ones a second.
 resources:
-  requests: {cpu: 50m, memory: 80Mi}
+  requests: {cpu: 100m, memory: 80Mi}
   limits: {memory: 512Mi}
 
 # Defaults to a class that the chart creates, just below the system's.
