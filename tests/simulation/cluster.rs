@@ -425,7 +425,7 @@ impl Cluster {
         })
     }
 
-    /// Whether a pod of the snapshot has lost its label, and is gone although its record shows no end.
+    /// Whether a pod of the snapshot has lost its label, and its record shows no end. It may have run unseen.
     pub fn has_lost_a_pod_unseen(&self, ledger: &Ledger) -> bool {
         let in_snapshot = |uid: &String| self.snapshot.as_ref().is_some_and(|it| it.pods.contains_key(uid));
         let mut records = ledger.holders().filter_map(|holder| holder.record_in(&self.uid));

@@ -17,8 +17,7 @@ pub mod validity;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::pod::DEFAULT_GRACE_SECONDS;
-use super::pod::grace_period;
+use super::pod::{DEFAULT_GRACE_SECONDS, grace_period};
 use crate::api::{RememberedLease, SpareList};
 use crate::clock::Millis;
 use crate::lease::{Holder, Instance, Ledger, Name};
